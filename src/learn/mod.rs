@@ -1,0 +1,1 @@
+//! Scalers, networks, other regressors and their scores.

@@ -1,0 +1,8 @@
+//! A declarative experiment engine for 21-cm cosmology.
+
+pub mod files;
+pub mod learn;
+pub mod numerics;
+pub mod physics;
+pub mod report;
+pub mod sampling;

@@ -1,0 +1,229 @@
+//! A flat ΛCDM background and its linear matter spectrum. Lengths are comoving Mpc and masses M☉, without h.
+
+use std::f64::consts::{E, PI};
+
+use libm::{cbrt, exp, log, pow, sincos};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::numerics::math::{cube, square};
+use crate::numerics::quadrature::simpson;
+use crate::numerics::units::{Quantity, Temperature};
+
+/// The rest frequency of the 21-cm line, in MHz.
+pub const LINE_FREQUENCY: f64 = 1_420.405_751_77;
+/// The speed of light, in km/s.
+pub const LIGHT_SPEED: f64 = 299_792.458;
+/// The critical density over h², in M☉/Mpc³.
+const CRITICAL_DENSITY: f64 = 2.775_366_27e11;
+
+/// A flat universe of matter and a cosmological constant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cosmology {
+    /// The Hubble constant over 100 km/s/Mpc.
+    #[schemars(range(min = 0.3, max = 1.2))]
+    pub h: f64,
+    /// The density of matter today, over the critical density.
+    #[schemars(range(min = 0.11, max = 1))]
+    pub omega_m: f64,
+    /// The density of baryons today, over the critical density.
+    #[schemars(range(min = 0.005, max = 0.1))]
+    pub omega_b: f64,
+    /// The rms of today's linear density in spheres of 8 Mpc/h.
+    #[schemars(range(min = 0.1, max = 2))]
+    pub sigma_8: f64,
+    /// The slope of the primordial spectrum.
+    #[schemars(range(min = 0.5, max = 1.5))]
+    pub n_s: f64,
+    /// The temperature of the microwave background today.
+    pub t_cmb: Quantity<Temperature>,
+}
+
+impl Cosmology {
+    /// Planck 2015 as ARES has it: the default for global signals.
+    pub const PLANCK_2015: Self = Self {
+        h: 0.6774,
+        omega_m: 0.3089,
+        omega_b: 0.0486,
+        sigma_8: 0.8159,
+        n_s: 0.9667,
+        t_cmb: Quantity::new(2.7255),
+    };
+    /// Planck 2013 as ReionYuga has it: the default for power spectra.
+    pub const PLANCK_2013: Self = Self {
+        h: 0.6704,
+        omega_m: 0.3183,
+        omega_b: 0.04902,
+        sigma_8: 0.8347,
+        n_s: 0.9619,
+        t_cmb: Quantity::new(2.728),
+    };
+
+    /// E(z) = H(z)/H₀.
+    pub fn expansion(&self, z: f64) -> f64 {
+        (self.omega_m * cube(1.0 + z) + 1.0 - self.omega_m).sqrt()
+    }
+
+    /// H(z), in km/s/Mpc.
+    pub fn hubble(&self, z: f64) -> f64 {
+        100.0 * self.h * self.expansion(z)
+    }
+
+    /// The mean comoving density of matter, in M☉/Mpc³.
+    pub fn matter_density(&self) -> f64 {
+        self.omega_m * square(self.h) * CRITICAL_DENSITY
+    }
+
+    /// X: the comoving distance to redshift `z`.
+    pub fn comoving_distance(&self, z: f64) -> f64 {
+        simpson(0.0, log(1.0 + z), 200, |ln_scale| {
+            LIGHT_SPEED * exp(ln_scale) / self.hubble(exp(ln_scale) - 1.0)
+        })
+    }
+
+    /// Y: the comoving depth of 1 MHz of the line at redshift `z`.
+    pub fn depth_per_frequency(&self, z: f64) -> f64 {
+        LIGHT_SPEED * square(1.0 + z) / (self.hubble(z) * LINE_FREQUENCY)
+    }
+
+    /// T₀: the brightness of hot neutral gas at mean density, in mK.
+    pub fn neutral_brightness(&self, z: f64) -> f64 {
+        let h2 = square(self.h);
+        27.0 * (self.omega_b * h2 / 0.023) * (0.015 * (1.0 + z) / (self.omega_m * h2)).sqrt()
+    }
+
+    /// ∫ da/(aE)³ up to redshift `z`, taken over √a so that the integrand is smooth.
+    fn growth_integral(&self, z: f64) -> f64 {
+        simpson(0.0, (1.0 + z).recip().sqrt(), 200, |root| {
+            let a = square(root);
+            2.0 * square(a) / cube((self.omega_m + (1.0 - self.omega_m) * cube(a)).sqrt())
+        })
+    }
+
+    /// The linear growth factor D, with D(0) = 1.
+    pub fn growth(&self, z: f64) -> f64 {
+        self.expansion(z) * self.growth_integral(z) / self.growth_integral(0.0)
+    }
+
+    /// d ln D / d ln a.
+    pub fn growth_rate(&self, z: f64) -> f64 {
+        let expansion = self.expansion(z);
+        square(1.0 + z) / (cube(expansion) * self.growth_integral(z))
+            - 1.5 * self.omega_m * cube(1.0 + z) / square(expansion)
+    }
+
+    /// Today's linear matter spectrum, normalised to σ₈.
+    pub fn linear_power(&self, transfer: Transfer) -> LinearPower {
+        let mut power =
+            LinearPower { shape: Shape::new(self, transfer), cosmology: *self, amplitude: 1.0 };
+        power.amplitude = square(self.sigma_8 / power.sigma_of_radius(8.0 / self.h));
+        power
+    }
+}
+
+/// A fit to the matter transfer function.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Transfer {
+    /// Eisenstein & Hu (1998), without baryon wiggles.
+    NoWiggle,
+    /// Eisenstein & Hu (1999), without neutrinos: 21cmFAST's default.
+    Eh99,
+}
+
+/// The constants of a transfer function that do not depend on k.
+#[derive(Clone, Copy, Debug)]
+struct Shape {
+    transfer: Transfer,
+    sound_horizon: f64,
+    suppression: f64,
+    q_per_k: f64,
+    baryon_share: f64,
+}
+
+impl Shape {
+    fn new(cosmology: &Cosmology, transfer: Transfer) -> Self {
+        let (matter, baryons) =
+            (cosmology.omega_m * square(cosmology.h), cosmology.omega_b * square(cosmology.h));
+        let (f, theta2) = (baryons / matter, square(cosmology.t_cmb.value() / 2.7));
+        let (sound_horizon, suppression) = match transfer {
+            Transfer::NoWiggle => (
+                44.5 * log(9.83 / matter) / (1.0 + 10.0 * pow(baryons, 0.75)).sqrt(),
+                1.0 - 0.328 * f * log(431.0 * matter) + 0.38 * f * f * log(22.3 * matter),
+            ),
+            Transfer::Eh99 => {
+                let (z_equality, k_equality) =
+                    (25_000.0 * matter / square(theta2) - 1.0, 0.0746 * matter / theta2);
+                let b1 = 0.313 * pow(matter, -0.419) * (1.0 + 0.607 * pow(matter, 0.674));
+                let z_drag = 1291.0 * pow(matter, 0.251) / (1.0 + 0.659 * pow(matter, 0.828))
+                    * (1.0 + b1 * pow(baryons, 0.238 * pow(matter, 0.223)));
+                let [r_equality, r_drag] =
+                    [z_equality, z_drag].map(|z| 31_500.0 * baryons / (square(theta2) * (1.0 + z)));
+                let ratio = ((1.0 + r_drag).sqrt() + (r_drag + r_equality).sqrt())
+                    / (1.0 + r_equality.sqrt());
+                let (y, p) = (
+                    (1.0 + z_equality) / (1.0 + z_drag),
+                    (5.0 - (1.0 + 24.0 * (1.0 - f)).sqrt()) / 4.0,
+                );
+                let alpha = (1.0 - f)
+                    * (1.0 - 0.4 * p)
+                    * (1.0 - 0.553 * f + 0.126 * cube(f))
+                    * pow(1.0 + y, -p)
+                    * (1.0 + p / 2.0 * (1.0 + 1.0 / (7.0 * (3.0 - 4.0 * p))) / (1.0 + y));
+                (2.0 / (3.0 * k_equality) * (6.0 / r_equality).sqrt() * log(ratio), alpha.sqrt())
+            }
+        };
+        Self { transfer, sound_horizon, suppression, q_per_k: theta2 / matter, baryon_share: f }
+    }
+
+    fn at(&self, k: f64) -> f64 {
+        let step = 1.0 + square(square(0.43 * k * self.sound_horizon));
+        let q = k * self.q_per_k / (self.suppression + (1.0 - self.suppression) / step);
+        let (l, c) = match self.transfer {
+            Transfer::NoWiggle => (log(2.0 * E + 1.8 * q), 14.2 + 731.0 / (1.0 + 62.5 * q)),
+            Transfer::Eh99 => (
+                log(E + 1.84 * self.suppression * q / (1.0 - 0.949 * self.baryon_share)),
+                14.4 + 325.0 / (1.0 + 60.5 * pow(q, 1.11)),
+            ),
+        };
+        l / (l + c * q * q)
+    }
+}
+
+/// The linear matter spectrum at z = 0.
+#[derive(Clone, Copy, Debug)]
+pub struct LinearPower {
+    shape: Shape,
+    cosmology: Cosmology,
+    amplitude: f64,
+}
+
+impl LinearPower {
+    /// P(k), in Mpc³.
+    pub fn at(&self, k: f64) -> f64 {
+        self.amplitude * pow(k, self.cosmology.n_s) * square(self.shape.at(k))
+    }
+
+    /// The rms density in spheres of this radius.
+    pub fn sigma_of_radius(&self, radius: f64) -> f64 {
+        let per_ln_x = |x: f64| cube(x / radius) * self.at(x / radius) * square(top_hat(x));
+        // The window oscillates at a fixed period in x = kR, so beyond its first lobe the steps are even in x.
+        let smooth = simpson(log(1e-5 * radius), log(3.0), 200, |ln_x| per_ln_x(exp(ln_x)));
+        let ringing = simpson(3.0, 200.0, 500, |x| per_ln_x(x) / x);
+        ((smooth + ringing) / (2.0 * PI * PI)).sqrt()
+    }
+
+    /// The rms density in spheres that hold this mass on average.
+    pub fn sigma_of_mass(&self, mass: f64) -> f64 {
+        self.sigma_of_radius(cbrt(3.0 * mass / (4.0 * PI * self.cosmology.matter_density())))
+    }
+}
+
+/// W(kR): the Fourier transform of a uniform sphere.
+pub fn top_hat(x: f64) -> f64 {
+    if x < 0.01 {
+        return 1.0 - x * x / 10.0;
+    }
+    let (sin, cos) = sincos(x);
+    3.0 * (sin - x * cos) / cube(x)
+}

@@ -1,0 +1,3 @@
+//! Signals and what corrupts them, as pure functions.
+
+pub mod cosmology;

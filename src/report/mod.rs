@@ -1,0 +1,1 @@
+//! Draws tables and figures from plain data.

@@ -1,0 +1,1 @@
+//! Designs: where in parameter space to simulate.
