@@ -1,5 +1,6 @@
 //! A declarative experiment engine for 21-cm cosmology.
 
+pub mod engine;
 pub mod files;
 pub mod learn;
 pub mod numerics;

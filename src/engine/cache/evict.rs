@@ -1,0 +1,87 @@
+//! Keeps a cache within its budget.
+
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use super::{Area, Cache, Record};
+use crate::engine::{Hash, Result};
+
+/// Eviction frees this share of the budget, so that it is not needed again at once.
+const HEADROOM: f64 = 0.2;
+
+impl Cache {
+    /// Evicts objects if `incoming` more bytes would pass the budget.
+    pub(super) fn make_room(&self, incoming: u64) -> Result<()> {
+        let mut estimate = self.estimated_size.lock().expect("no holder panics");
+        let size = match *estimate {
+            Some(size) => size,
+            None => self.create().map(|()| self.size()).map_err(|error| self.unwritable(&error))?,
+        };
+        let keep = ((self.budget as f64 * (1.0 - HEADROOM)) as u64).saturating_sub(incoming);
+        // When records alone pass the budget, counting on from `keep` spares a scan per write.
+        *estimate = Some(incoming + if size + incoming > self.budget { self.evict(keep).min(keep) } else { size });
+        Ok(())
+    }
+
+    /// Brings the cache within its budget, if this process has written to it.
+    pub fn trim(&self) {
+        if self.estimated_size.lock().expect("no holder panics").is_some() && self.size() > self.budget {
+            self.evict(self.budget);
+        }
+    }
+
+    fn size(&self) -> u64 {
+        self.usage().values().map(|usage| usage.bytes).sum()
+    }
+
+    /// Removes what is large, old and cheap to recompute, until `keep` bytes remain. Returns the size left.
+    fn evict(&self, keep: u64) -> u64 {
+        let mut costs: HashMap<Hash, f64> = HashMap::new();
+        for key in self.files(Area::Records).into_iter().filter_map(|file| file.name) {
+            if let Ok(Some(record)) = self.read_sealed::<Record>(Area::Records, key) {
+                costs.extend(record.outputs.into_values().map(|hash| (hash, record.seconds)));
+            }
+        }
+        let now = SystemTime::now();
+        let mut objects = self.files(Area::Objects);
+        objects.sort_by_cached_key(|file| {
+            let age = now.duration_since(file.modified).unwrap_or_default().as_secs_f64();
+            // An object without a record is one that a running stage is about to record.
+            let cost = file.name.and_then(|hash| costs.get(&hash)).unwrap_or(&1.0);
+            std::cmp::Reverse((file.bytes as f64 * (age + 60.0) / (cost + 0.01)) as u64)
+        });
+        let mut size = self.size();
+        for file in objects {
+            if size > keep && std::fs::remove_file(&file.path).is_ok() {
+                size = size.saturating_sub(file.bytes);
+            }
+        }
+        size
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn large_old_and_cheap_objects_go_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache::new(folder.path().into(), 1 << 20);
+        let add = |fill: u8, bytes: usize, days: u64, seconds: f64| {
+            let hash = cache.store(&vec![fill; bytes]).unwrap();
+            let record = Record { outputs: [(String::new(), hash)].into(), blocks: Vec::new(), seconds };
+            cache.write_sealed(Area::Records, hash, &record).unwrap();
+            let path = cache.path(Area::Objects, hash);
+            std::fs::File::open(&path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
+            path
+        };
+        let doomed = add(0, 100_000, 9, 1.0);
+        let kept = [add(1, 10_000, 9, 1.0), add(2, 100_000, 1, 1.0), add(3, 100_000, 9, 50.0)];
+        cache.evict(250_000);
+        assert!(!doomed.exists());
+        assert!(kept.iter().all(|path| path.exists()));
+    }
+}

@@ -1,0 +1,38 @@
+//! What this machine has room for.
+
+use std::path::Path;
+
+use sysinfo::System;
+
+/// The memory that new work can take, in bytes, within any control group's limit.
+pub fn available_memory() -> u64 {
+    let Ok(mut system) = System::new() else { return u64::MAX };
+    system.refresh_memory();
+    let allowed = system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
+    // Slurm's limit sits on a nested control group, but it is also announced, in MiB.
+    let job = std::env::var("SLURM_MEM_PER_NODE").ok().and_then(|size| size.parse::<u64>().ok()).filter(|&size| size > 0);
+    system.available_memory().min(allowed).min(job.map_or(u64::MAX, |size| size << 20))
+}
+
+/// The free space on the disk that holds, or will hold, `path`.
+pub fn free_disk(path: &Path) -> Option<u64> {
+    let disk = std::path::absolute(path).ok()?.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// Names this process among all that share a file system.
+pub fn process_name() -> String {
+    format!("{}-{}", host(), std::process::id())
+}
+
+fn host() -> String {
+    super::Hash::of(rustix::system::uname().nodename().to_bytes()).short()
+}
+
+/// Whether the process with this [`process_name`] is known to be over. One on another host never is.
+pub fn has_ended(name: &str) -> bool {
+    let mut parts = name.split('-');
+    let process = (parts.next() == Some(&host())).then(|| parts.next()?.parse().ok()).flatten();
+    let process = process.filter(|&id: &i32| id > 0).and_then(rustix::process::Pid::from_raw);
+    process.is_some_and(|process| rustix::process::test_kill_process(process) == Err(rustix::io::Errno::SRCH))
+}
