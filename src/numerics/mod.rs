@@ -1,7 +1,10 @@
 //! Arithmetic that gives the same bits on every CPU, random streams and units.
 
 pub mod interpolate;
+pub mod lanewise;
 pub mod math;
+pub mod matmul;
+pub mod panels;
 pub mod quadrature;
 pub mod random;
 pub mod simd;

@@ -1,0 +1,154 @@
+//! Joins the network to dfdx's tape as one operation, and builds the loss on its outputs.
+
+use std::sync::{Arc, Mutex};
+
+use dfdx::prelude::{
+    Axis, Backward, Cpu, MeanTo, NoneTape, OwnedTape, PutTape, Rank0, Tape, Tensor, TensorFromVec,
+};
+use ndarray::{Array2, aview1};
+
+use super::optimizer::Update;
+use super::stack::Stack;
+use super::{Head, Loss, Rows};
+use crate::learn::posterior::{Plane, negative_log_density};
+use crate::numerics::panels::Panels;
+
+/// Keeps the slope of a row's root-mean-square error finite when that error is zero.
+const LEAST_MEAN_SQUARE: f32 = 1e-12;
+
+/// The head of a network, on one dfdx device.
+pub struct Objective {
+    pub head: Head,
+    /// The largest norm of the gradient at the outputs, or zero.
+    pub clip: f64,
+    pub device: Cpu,
+}
+
+impl Objective {
+    /// Trains on the chosen rows, and returns their loss before the update.
+    pub fn step(
+        &self,
+        shared: &Arc<Mutex<Stack>>,
+        rows: &Rows,
+        chosen: &[usize],
+        update: Update,
+        threaded: bool,
+    ) -> f64 {
+        let count = chosen.len();
+        let planes = {
+            let Stack { network, values, deltas, .. } =
+                &mut *shared.lock().expect("no step panics");
+            for (row, &index) in chosen.iter().enumerate() {
+                values[0].set_row(row, rows.inputs.row(index));
+            }
+            network.forward(values, Some(deltas), count, threaded);
+            self.planes(&values[values.len() - 1], &rows.targets, chosen)
+        };
+        let ghosts: Vec<_> = planes.iter().map(Tensor::ghost).collect();
+        let (shared, clip) = (shared.clone(), self.clip);
+        let mut tape = OwnedTape::<f32, Cpu>::default();
+        tape.add_backward_op(move |gradients| {
+            let mut stack = shared.lock().expect("no step panics");
+            let deltas = stack.deltas.last_mut().expect("there is an output layer");
+            let mut planes = Vec::new();
+            for ghost in &ghosts {
+                planes.push(std::mem::take(&mut **gradients.get_or_alloc_mut(ghost)?));
+            }
+            let mut joined = join(planes, count);
+            if clip > 0.0 {
+                limit_norm(&mut joined, clip);
+            }
+            for (row, values) in joined.chunks(deltas.columns()).enumerate() {
+                deltas.set_row(row, aview1(values));
+            }
+            stack.backward(count, update, threaded);
+            Ok(())
+        });
+        let loss = self.loss(planes, rows.targets.ncols(), tape);
+        let value = loss.as_vec()[0];
+        loss.backward();
+        value.into()
+    }
+
+    /// The loss of the outputs for the chosen rows.
+    pub fn score(&self, outputs: &Panels, targets: &Array2<f32>, chosen: &[usize]) -> f64 {
+        let planes = self.planes(outputs, targets, chosen);
+        self.loss(planes, targets.ncols(), NoneTape).as_vec()[0].into()
+    }
+
+    /// The outputs as tensors, less the target from each that estimates one.
+    ///
+    /// dfdx is quick only on whole contiguous tensors, so each quantity of a mixture gets its own.
+    fn planes(&self, outputs: &Panels, targets: &Array2<f32>, chosen: &[usize]) -> Vec<Plane> {
+        let (rows, columns) = (chosen.len(), outputs.columns());
+        let mut values = vec![0.0; rows * columns];
+        for (row, values) in values.chunks_mut(columns).enumerate() {
+            outputs.copy_row(row, values);
+            let targets = targets.row(chosen[row]);
+            match self.head {
+                Head::Point(_) => {
+                    let mut errors = ndarray::aview_mut1(values);
+                    errors -= &targets;
+                }
+                Head::Mixture { components } => {
+                    for (means, target) in values.chunks_mut(components).zip(targets) {
+                        means.iter_mut().for_each(|mean| *mean -= target);
+                    }
+                }
+            }
+        }
+        let Head::Mixture { components } = self.head else {
+            return vec![self.device.tensor_from_vec(values, (rows, columns))];
+        };
+        let plane = |first: usize| {
+            let mut plane = vec![0.0; components * rows];
+            for (component, plane) in plane.chunks_mut(rows).enumerate() {
+                for (out, row) in plane.iter_mut().zip(values.chunks_exact(columns)) {
+                    *out = row[first + component];
+                }
+            }
+            self.device.tensor_from_vec(plane, (components, rows))
+        };
+        (0..columns).step_by(components).map(plane).collect()
+    }
+
+    fn loss<T: Tape<f32, Cpu>>(
+        &self,
+        mut planes: Vec<Plane>,
+        targets: usize,
+        tape: T,
+    ) -> Tensor<Rank0, f32, Cpu, T> {
+        let Head::Point(loss) = self.head else {
+            return negative_log_density(&planes, targets, tape);
+        };
+        let squares = planes.remove(0).put_tape(tape).square();
+        match loss {
+            Loss::MeanSquared => squares.mean(),
+            Loss::RowRms => (squares.mean::<(usize,), Axis<1>>() + LEAST_MEAN_SQUARE).sqrt().mean(),
+        }
+    }
+}
+
+/// Undoes the cutting of [`Objective::planes`]: a point head's one plane, or a mixture's many.
+fn join(mut planes: Vec<Vec<f32>>, rows: usize) -> Vec<f32> {
+    if planes.len() == 1 {
+        return planes.remove(0);
+    }
+    let columns = planes.len() * planes[0].len() / rows;
+    let mut values = vec![0.0; rows * columns];
+    for (column, source) in planes.iter().flat_map(|plane| plane.chunks(rows)).enumerate() {
+        for (row, value) in values.chunks_exact_mut(columns).zip(source) {
+            row[column] = *value;
+        }
+    }
+    values
+}
+
+fn limit_norm(values: &mut [f32], limit: f64) {
+    let wide: Vec<f64> = values.iter().map(|&value| value.into()).collect();
+    let norm = crate::numerics::math::dot(&wide, &wide).sqrt();
+    if norm > limit {
+        let scale = (limit / norm) as f32;
+        values.iter_mut().for_each(|value| *value *= scale);
+    }
+}

@@ -1,0 +1,124 @@
+//! A network in training: its buffers, and the backward pass that updates it.
+
+use super::crew::share;
+use super::model::{CHUNK, Dense, Network, Shape, shapes};
+use super::optimizer::Update;
+use super::{Activation, Layer};
+use crate::numerics::lanewise::{Add, Lanewise, Multiply};
+use crate::numerics::matmul::{Product, TILE, column_sums};
+use crate::numerics::panels::{Line, Panels, Place};
+
+/// Everything that a step reads and writes, allocated once.
+pub struct Stack {
+    pub network: Network,
+    /// The optimiser's sums of gradients and of their squares, for each product.
+    pub moments: Vec<[Dense; 2]>,
+    /// The batch's inputs, then each product's output.
+    pub values: Vec<Panels>,
+    /// For each product, the activation's slopes, which the backward pass turns into the loss's
+    /// gradient with respect to the sums.
+    pub deltas: Vec<Panels>,
+    /// The transposed weights of each product but the first, whose inputs need no gradient.
+    transposes: Vec<Panels>,
+}
+
+/// The bytes that training needs, without the data.
+pub fn training_memory(inputs: usize, layers: &[Layer], outputs: usize, batch: usize) -> u64 {
+    let times = |copies: u64, rows, columns| Panels::bytes(rows, columns).saturating_mul(copies);
+    let rows = batch.saturating_add(CHUNK);
+    // The weights, two moments and the best weights; and all of these again in a checkpoint.
+    let product = |Shape { inputs, outputs, .. }| {
+        [times(8, inputs + 1, outputs), times(1, outputs, inputs), times(2, rows, outputs)]
+    };
+    // dfdx holds several copies of the outputs and of their gradients.
+    let ends = [times(1, rows, inputs), times(8, rows, outputs)];
+    shapes(inputs, layers, outputs)
+        .into_iter()
+        .flat_map(product)
+        .chain(ends)
+        .fold(0, u64::saturating_add)
+}
+
+impl Stack {
+    pub fn new(network: Network, batch: usize) -> Self {
+        let shapes = || network.dense.iter().map(|dense| dense.shape);
+        Self {
+            moments: shapes().map(|shape| [Dense::zeros(shape), Dense::zeros(shape)]).collect(),
+            values: network.workspace(batch),
+            deltas: shapes().map(|shape| Panels::zeros(batch, shape.outputs)).collect(),
+            transposes: shapes().skip(1).map(|s| Panels::zeros(s.outputs, s.inputs)).collect(),
+            network,
+        }
+    }
+
+    /// Carries the last of the `deltas` back through the network, and updates every weight.
+    pub fn backward(&mut self, rows: usize, update: Update, threaded: bool) {
+        for index in (0..self.deltas.len()).rev() {
+            if index > 0 {
+                self.propagate(index, rows, threaded);
+            }
+            self.update(index, rows, update, threaded);
+        }
+    }
+
+    /// Finds the deltas of the product before this one.
+    fn propagate(&mut self, index: usize, rows: usize, threaded: bool) {
+        let dense = &self.network.dense;
+        let Shape { inputs, outputs, .. } = dense[index].shape;
+        let transpose = &mut self.transposes[index - 1];
+        share(threaded, 4 * inputs * outputs, transpose.pieces(outputs), |(place, out)| {
+            dense[index].weights.transpose_into(place, out);
+        });
+        let opens_block = dense.get(index + 1).is_some_and(|next| next.shape.closes_block);
+        let linear = dense[index - 1].shape.activation == Activation::Linear;
+        let (earlier, later) = self.deltas.split_at_mut(index);
+        let pieces = earlier[index - 1].pieces(rows);
+        share(threaded, rows * inputs * outputs, pieces, |(Place { panel, row, width }, out)| {
+            let (left, right, start) = (&later[0], transpose.panel(panel), &Line::ZERO);
+            let gradient = |row, out: &mut [Line]| {
+                Product { left, transposed: false, row, right, width, start }.write(out);
+                if opens_block {
+                    Add.apply(width, [&later[1].panel(panel)[row..]], [out]);
+                }
+            };
+            if linear {
+                return gradient(row, out);
+            }
+            let mut tile = [Line::ZERO; 2 * TILE];
+            for (row, slopes) in (row..).step_by(tile.len()).zip(out.chunks_mut(tile.len())) {
+                gradient(row, &mut tile[..slopes.len()]);
+                Multiply.apply(width, [&tile], [slopes]);
+            }
+        });
+    }
+
+    /// Updates one product's weights a tile at a time, so that their gradient is never stored.
+    fn update(&mut self, index: usize, rows: usize, update: Update, threaded: bool) {
+        let (dense, [sums, squares]) = (&mut self.network.dense[index], &mut self.moments[index]);
+        let (left, deltas) = (&self.values[index], &self.deltas[index]);
+        let Shape { inputs, outputs, .. } = dense.shape;
+        let pieces = together([&mut dense.weights, &mut sums.weights, &mut squares.weights]);
+        share(threaded, rows * inputs * outputs, pieces, |(Place { panel, row, width }, state)| {
+            let (right, start) = (&deltas.panel(panel)[..rows], &Line::ZERO);
+            let [weights, sums, squares] = state.map(|lines| lines.chunks_mut(TILE));
+            let mut tile = [Line::ZERO; TILE];
+            for (row, (weights, (sums, squares))) in
+                (row..).step_by(TILE).zip(weights.zip(sums.zip(squares)))
+            {
+                let gradient = &mut tile[..weights.len()];
+                Product { left, transposed: true, row, right, width, start }.write(gradient);
+                update.apply(width, [gradient], [weights, sums, squares]);
+            }
+        });
+        for (place, state) in together([&mut dense.bias, &mut sums.bias, &mut squares.bias]) {
+            let gradient = column_sums(&deltas.panel(place.panel)[..rows]);
+            update.for_biases().apply(place.width, [&[gradient]], state);
+        }
+    }
+}
+
+/// The matching pieces of three matrices of one shape.
+fn together(matrices: [&mut Panels; 3]) -> impl Iterator<Item = (Place, [&mut [Line]; 3])> {
+    let [a, b, c] = matrices.map(|matrix| matrix.pieces(matrix.rows()));
+    a.zip(b).zip(c).map(|(((place, a), (_, b)), (_, c))| (place, [a, b, c]))
+}
