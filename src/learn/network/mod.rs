@@ -19,3 +19,6 @@ pub use model::Network;
 pub use settings::{Head, Init, Layer, Loss, Optimizer, Schedule, Training};
 pub use stack::training_memory;
 pub use train::train;
+
+#[cfg(test)]
+pub(super) mod tests;

@@ -14,3 +14,6 @@ pub(super) use density::{Plane, negative_log_density};
 pub use diagnostics::{Coverage, RankHistogram, Tarp, coverage, rank_histograms, ranks, tarp};
 pub use mixture::{Mixture, outputs};
 pub use normal::{to_normal, to_unit};
+
+#[cfg(test)]
+mod tests;
