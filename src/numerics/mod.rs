@@ -1,5 +1,6 @@
 //! Arithmetic that gives the same bits on every CPU, random streams and units.
 
+pub mod fft;
 pub mod interpolate;
 pub mod math;
 pub mod quadrature;

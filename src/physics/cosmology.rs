@@ -14,6 +14,8 @@ use crate::numerics::units::{Quantity, Temperature};
 pub const LINE_FREQUENCY: f64 = 1_420.405_751_77;
 /// The speed of light, in km/s.
 pub const LIGHT_SPEED: f64 = 299_792.458;
+/// δc: the linear overdensity at which a sphere collapses, as 21cmFAST rounds it.
+pub const COLLAPSE_THRESHOLD: f64 = 1.68;
 /// The critical density over h², in M☉/Mpc³.
 const CRITICAL_DENSITY: f64 = 2.775_366_27e11;
 
@@ -104,6 +106,16 @@ impl Cosmology {
     /// The linear growth factor D, with D(0) = 1.
     pub fn growth(&self, z: f64) -> f64 {
         self.expansion(z) * self.growth_integral(z) / self.growth_integral(0.0)
+    }
+
+    /// 21cmFAST's fit to [`Self::growth`] (Liddle et al. 1996).
+    pub fn fitted_growth(&self, z: f64) -> f64 {
+        const OMEGA_RADIATION: f64 = 8.6e-5;
+        let suppression = |omega: f64| {
+            2.5 * omega / (1.0 / 70.0 + omega * (209.0 - omega) / 140.0 + pow(omega, 4.0 / 7.0))
+        };
+        let total = square(self.expansion(z)) + OMEGA_RADIATION * square(square(1.0 + z));
+        suppression(self.omega_m * cube(1.0 + z) / total) / (suppression(self.omega_m) * (1.0 + z))
     }
 
     /// d ln D / d ln a.
@@ -217,6 +229,17 @@ impl LinearPower {
     pub fn sigma_of_mass(&self, mass: f64) -> f64 {
         self.sigma_of_radius(cbrt(3.0 * mass / (4.0 * PI * self.cosmology.matter_density())))
     }
+}
+
+/// The share of matter in haloes above the mass whose linear rms density is `sigma` at the time.
+///
+/// This is Sheth & Tormen's mass function with the constants of Jenkins et al. (2001), as in 21cmFAST.
+pub fn collapsed_fraction(sigma: f64) -> f64 {
+    let (amplitude, a, p) = (0.353, 0.73f64, 0.175);
+    let lowest = a.sqrt() * COLLAPSE_THRESHOLD / sigma;
+    let per_ln_nu = |nu: f64| nu * (1.0 + pow(nu, -2.0 * p)) * exp(-0.5 * nu * nu);
+    let highest = (square(lowest) + 50.0).sqrt();
+    amplitude * (2.0 / PI).sqrt() * simpson(log(lowest), log(highest), 100, |x| per_ln_nu(exp(x)))
 }
 
 /// W(kR): the Fourier transform of a uniform sphere.

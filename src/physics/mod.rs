@@ -1,3 +1,4 @@
 //! Signals and what corrupts them, as pure functions.
 
 pub mod cosmology;
+pub mod reionisation;
