@@ -14,3 +14,4 @@ fn data_rows<const COLUMNS: usize>(table: &str) -> Vec<[f64; COLUMNS]> {
     };
     table.lines().skip(2).map(row).collect()
 }
+pub mod reionisation;
