@@ -1,1 +1,3 @@
 //! Draws tables and figures from plain data.
+
+pub mod data;
