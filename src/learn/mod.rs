@@ -1,1 +1,4 @@
 //! Scalers, networks, other regressors and their scores.
+
+pub mod metrics;
+pub mod scaling;
