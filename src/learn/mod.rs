@@ -2,3 +2,5 @@
 
 pub mod network;
 pub mod posterior;
+pub mod metrics;
+pub mod scaling;
