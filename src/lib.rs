@@ -7,3 +7,4 @@ pub mod numerics;
 pub mod physics;
 pub mod report;
 pub mod sampling;
+pub mod spec;

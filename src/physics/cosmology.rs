@@ -3,7 +3,6 @@
 use std::f64::consts::{E, PI};
 
 use libm::{cbrt, exp, log, pow, sincos};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::numerics::math::{cube, square};
@@ -20,23 +19,18 @@ pub const COLLAPSE_THRESHOLD: f64 = 1.68;
 const CRITICAL_DENSITY: f64 = 2.775_366_27e11;
 
 /// A flat universe of matter and a cosmological constant.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cosmology {
     /// The Hubble constant over 100 km/s/Mpc.
-    #[schemars(range(min = 0.3, max = 1.2))]
     pub h: f64,
     /// The density of matter today, over the critical density.
-    #[schemars(range(min = 0.11, max = 1))]
     pub omega_m: f64,
     /// The density of baryons today, over the critical density.
-    #[schemars(range(min = 0.005, max = 0.1))]
     pub omega_b: f64,
     /// The rms of today's linear density in spheres of 8 Mpc/h.
-    #[schemars(range(min = 0.1, max = 2))]
     pub sigma_8: f64,
     /// The slope of the primordial spectrum.
-    #[schemars(range(min = 0.5, max = 1.5))]
     pub n_s: f64,
     /// The temperature of the microwave background today.
     pub t_cmb: Quantity<Temperature>,

@@ -4,6 +4,7 @@ pub mod axis;
 pub mod corruptions;
 pub mod cosmology;
 pub mod parameter;
+pub mod reionisation;
 pub mod signals;
 
 /// The rows of a table in `data/`, below its line of credit and its header.
@@ -14,4 +15,3 @@ fn data_rows<const COLUMNS: usize>(table: &str) -> Vec<[f64; COLUMNS]> {
     };
     table.lines().skip(2).map(row).collect()
 }
-pub mod reionisation;
