@@ -75,10 +75,7 @@ fn faults_and_ambiguities_are_named() {
         ("nu;T\n50,5;1.234\n", "`1.234` is ambiguous"),
         ("nu,T\n50,1\n50,2\n", "line 3, column 1: under `nu`, this channel appears twice"),
         ("nu,a,b\n50,1,2\n", "several columns could be the spectrum: `a`, `b`"),
-        (
-            "# last night's sky [mK]\n50 1\n60 2\n",
-            "line 1: `last night's sky [mK]` gives a unit",
-        ),
+        ("# last night's sky [mK]\n50 1\n60 2\n", "line 1: `last night's sky [mK]` gives a unit"),
         ("50 1 1\n60 2 1\n", "the 3 columns have no header"),
         ("nu,T,note\n50,1,\"open\n60,2,b\n", "line 2: a quotation mark is never closed"),
         ("n\0u\0", "not UTF-8"),
