@@ -20,7 +20,10 @@ impl<'a> Header<'a> {
         let separators = name.match_indices(['_', ' ', '/']).map(|(index, _)| index).rev().take(4);
         let suffixed = separators.filter(|&index| index > 0 && is_unit(&name[index + 1..])).last();
         let stem = suffixed.map_or(name, |index| name[..index].trim_end_matches(['_', ' ', '/']));
-        Self { name, stem, bracketed, suffix: suffixed.map(|index| &name[index + 1..]) }
+        // A header may be nothing but a unit, though `k` and `m` are more likely names.
+        let alone = Some(name).filter(|name| (name.len() > 1 || *name == "K") && is_unit(name));
+        let suffix = alone.or(suffixed.map(|index| &name[index + 1..]));
+        Self { name, stem, bracketed, suffix }
     }
 
     /// Whatever follows the stem as its unit.

@@ -134,7 +134,10 @@ fn arrangement(table: &Table, wanted: &Wanted) -> Result<Arrangement, FileError>
     let mut channels = Vec::new();
     for index in 0..table.headers().len() {
         let header = table.header(index);
-        if let Some(place) = number(header.stem).filter(|place| place.is_finite()) {
+        if let Some(place) = number(header.stem) {
+            if !place.is_finite() {
+                return Err(table.header_error(Some(index), "a channel must be a finite number"));
+            }
             let stated =
                 header.unit(wanted.axis_unit).filter(|_| !header.measures(wanted.value_unit));
             let stated = Header::new(header.name).unit(wanted.axis_unit).or(stated);

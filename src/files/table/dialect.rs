@@ -10,21 +10,22 @@ pub(super) type Line<'a> = (usize, &'a str);
 
 /// The delimiter that makes the largest share of the sample's cells numbers.
 pub(super) fn delimiter(sample: &[Line]) -> u8 {
-    let (mut best, mut best_share, mut best_is_sound) = (DELIMITERS[0], 0.0, false);
+    let (mut best, mut best_score, mut best_is_sound) = (DELIMITERS[0], (0.0, 0), false);
     for delimiter in DELIMITERS {
         let (mut numbers, mut cells, mut parted, mut run_together) = (0, 0, 0, false);
         for (_, record) in records(sample, delimiter) {
             let filled = record.iter().map(tidy).filter(|cell| !cell.is_empty());
             let (found, other): (Vec<_>, Vec<_>) = filled.partition(|cell| looks_numeric(cell));
             numbers += found.len();
-            cells += found.len() + other.len();
-            parted += usize::from(!found.is_empty() && found.len() + other.len() > 1);
-            run_together |= other.iter().any(|cell| cell.split_whitespace().all(looks_numeric));
+            cells += if found.is_empty() { 1 } else { found.len() + other.len() };
+            parted += usize::from(!found.is_empty() && record.len() > 1);
+            run_together |=
+                other.iter().any(|cell| cell.split_ascii_whitespace().all(looks_numeric));
         }
-        let share = numbers as f64 / cells.max(1) as f64;
+        let score = (numbers as f64 / cells.max(1) as f64, parted);
         // Spaces also find the numbers within text such as `run 7`.
-        if share > best_share && !(delimiter == b' ' && best_is_sound) {
-            (best, best_share) = (delimiter, share);
+        if score > best_score && !(delimiter == b' ' && best_is_sound) {
+            (best, best_score) = (delimiter, score);
             best_is_sound = 2 * parted >= sample.len() && !run_together;
         }
     }
@@ -40,7 +41,7 @@ pub(super) fn records(
     for &(number, line) in lines {
         starts.push((text.len() as u64, number));
         if delimiter == b' ' {
-            text.extend(line.split_whitespace().flat_map(|word| [word, " "]));
+            text.extend(line.split_ascii_whitespace().flat_map(|word| [word, " "]));
             text.pop();
         } else {
             text.push_str(line);

@@ -5,19 +5,17 @@ use std::path::Path;
 
 use csv::StringRecord;
 
-use super::dialect::{self, Line, Marks, looks_numeric, number, records, tidy};
+use super::dialect::{self, Line, Marks, number, records, tidy};
+use super::shape::{Row, Shape, cells, filled, gives_units};
 use super::{MAX_CELLS, MAX_COLUMNS, MAX_LINES, Table};
 use crate::files::error::{FileError, quoted};
-use crate::files::header::{Header, is_unit};
+use crate::files::header::is_unit;
 
 /// The number of lines at the end from which the delimiter and the columns are judged.
 const SAMPLE_LINES: usize = 24;
 /// The most lines above the first row of numbers.
 const MAX_PREAMBLE: usize = 1000;
 const MAX_LINE_BYTES: usize = 32 * MAX_COLUMNS;
-
-/// A line number and its cells, without empty ones at the end.
-type Row = (usize, Vec<String>);
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Table, FileError> {
     let error = |cause: &str| FileError::new(path, cause);
@@ -67,9 +65,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Table, FileError> {
         values: Vec::new(),
         texts: BTreeMap::new(),
     };
-    // Faulty rows between the header and the first sound one are rows all the same.
-    let faulty = above.into_iter().filter(|(line, cells)| {
-        header_line.is_none_or(|header| *line > header) && shape.is_faulty_data(cells)
+    // Faulty rows before the first sound one are rows all the same.
+    let faulty = above.into_iter().filter(|(line, cells)| match header_line {
+        Some(header) => *line > header && !gives_units(cells) && shape.could_be_row(cells),
+        None => shape.is_faulty_data(cells),
     });
     let rows = faulty.map(|(line, cells)| (line, StringRecord::from(cells))).chain(records);
     fill(&mut table, rows, &shape)?;
@@ -105,154 +104,6 @@ fn split_lines<'a>(
         }
     }
     Ok((lines, comments))
-}
-
-/// The number of cells up to the last that is not empty.
-fn filled(record: &StringRecord) -> usize {
-    record.len() - record.iter().rev().take_while(|cell| tidy(cell).is_empty()).count()
-}
-
-fn cells(record: &StringRecord) -> Vec<String> {
-    record.iter().take(filled(record)).map(|cell| tidy(cell).to_owned()).collect()
-}
-
-/// What the rows of numbers look like.
-struct Shape {
-    delimiter: u8,
-    width: usize,
-    /// The columns that mostly hold numbers, ascending; never none.
-    numeric: Vec<usize>,
-}
-
-impl Shape {
-    fn of(sample: &[Line], delimiter: u8) -> Option<Self> {
-        let mut rows: Vec<_> =
-            records(sample, delimiter).map(|(_, record)| cells(&record)).collect();
-        rows.retain(|cells| cells.iter().any(|cell| looks_numeric(cell)));
-        // The later half: the earlier one may hold titles and a header with numbers in them.
-        let rows = &rows[rows.len().saturating_sub(1) / 2 + usize::from(rows.len() == 2)..];
-        let mut widths: Vec<_> = rows.iter().map(Vec::len).collect();
-        widths.sort_unstable();
-        let width = *widths.get(widths.len() / 2)?;
-        let numbers = |column: usize| {
-            rows.iter()
-                .filter(|cells| cells.get(column).is_some_and(|cell| looks_numeric(cell)))
-                .count()
-        };
-        let numeric: Vec<_> =
-            (0..width).filter(|&column| 2 * numbers(column) >= rows.len()).collect();
-        (!numeric.is_empty()).then_some(Self { delimiter, width, numeric })
-    }
-
-    /// The least number of cells in a row.
-    fn needed(&self) -> usize {
-        self.numeric.last().map_or(0, |last| last + 1)
-    }
-
-    fn numbers(&self, cells: &[String]) -> usize {
-        self.numeric
-            .iter()
-            .filter(|&&column| cells.get(column).is_some_and(|cell| looks_numeric(cell)))
-            .count()
-    }
-
-    fn is_data(&self, record: &StringRecord, first: bool) -> bool {
-        let cell = |column: usize| record.get(column).map(tidy);
-        // pandas leaves the header of its index empty.
-        let sound = |&column: &usize| {
-            cell(column).is_some_and(|cell| {
-                looks_numeric(cell) || (cell.is_empty() && column > 0 && !first)
-            })
-        };
-        self.numeric.iter().all(sound) && self.numbers(&cells(record)) > 0
-    }
-
-    /// Whether a line above the first sound row is a row with a fault, not a title.
-    fn is_faulty_data(&self, cells: &[String]) -> bool {
-        let numbers = self.numbers(cells);
-        numbers > 0
-            && (looks_numeric(&cells[0]) && (self.delimiter != b' ' || cells.len() <= self.width)
-                || 2 * numbers > self.numeric.len())
-    }
-
-    /// The header: a plain line if one names every column, or else a comment that does.
-    fn header(&self, above: &[Row], lines: &[Line], comments: &[Line]) -> Option<Row> {
-        let plain = above.iter().filter_map(|(number, cells)| match self.delimiter {
-            b' ' => self.split_names(lines[lines.partition_point(|(line, _)| line < number)]),
-            _ => (cells.len() >= self.needed()).then(|| (*number, cells.clone())),
-        });
-        let plain: Vec<Row> = plain.filter(|(_, cells)| !self.starts_as_data(cells)).collect();
-        let commented =
-            || comments.iter().filter_map(|comment| self.split_names(*comment)).collect();
-        let candidates: Vec<Row> = if plain.is_empty() { commented() } else { plain };
-        // Only a wide table has numbers among its headers, and no title is as wide as that.
-        let chosen =
-            candidates.iter().rposition(|(_, cells)| self.numbers(cells) == 0).unwrap_or(0);
-        let (line, mut headers) = candidates.get(chosen)?.clone();
-        let is_unit_cell = |cell: &String| cell.starts_with(['[', '(']) || is_unit(cell);
-        let only_units = |cells: &[String]| {
-            cells.iter().any(is_unit_cell)
-                && cells.iter().all(|cell| is_unit_cell(cell) || cell.is_empty() || cell == "-")
-        };
-        let mut units = Vec::new();
-        if chosen > 0 && only_units(&headers) {
-            units = std::mem::replace(&mut headers, candidates[chosen - 1].1.clone());
-        } else if let Some((_, cells)) =
-            above.iter().find(|(below, cells)| *below > line && only_units(cells))
-        {
-            units.clone_from(cells);
-        }
-        for (header, unit) in headers.iter_mut().zip(units).filter(|(_, unit)| !unit.is_empty()) {
-            *header += &format!(" [{}]", Header::new(&unit).bracketed().unwrap_or(&unit));
-        }
-        Some((line, headers))
-    }
-
-    /// Whether a line is a row of numbers with a gap, such as `50,n/a`, and so no header.
-    fn starts_as_data(&self, cells: &[String]) -> bool {
-        let is_gap = |cell: &String| {
-            cell.is_empty()
-                || ["n/a", "na", "-", "--", "null", "none", "?"]
-                    .contains(&cell.to_lowercase().as_str())
-        };
-        self.numbers(cells) > 0
-            && self.numeric.iter().any(|&column| column > 0 && cells.get(column).is_none_or(is_gap))
-    }
-
-    /// Parts a line into one name for each column, in whichever way gives that many.
-    fn split_names(&self, (number, line): Line) -> Option<Row> {
-        let by = |delimiter| {
-            records(&[(number, line)], delimiter).next().map(|(_, record)| cells(&record))
-        };
-        let owned = |parts: &mut dyn Iterator<Item = &str>| {
-            Some(parts.map(str::trim).filter(|part| !part.is_empty()).map(String::from).collect())
-        };
-        let ways = [
-            if self.delimiter == b' ' { by(b',') } else { by(self.delimiter) },
-            by(b' ').map(attach_units),
-            owned(&mut line.split('\t').flat_map(|part| part.split("  "))),
-            owned(&mut line.split_inclusive([']', ')'])),
-        ];
-        let names =
-            ways.into_iter().flatten().find(|names: &Vec<String>| names.len() == self.width);
-        // A comment with a number for every column is a row that was switched off.
-        names.filter(|names| self.numbers(names) < names.len()).map(|names| (number, names))
-    }
-}
-
-/// Joins bracketed words to the word before them.
-fn attach_units(words: Vec<String>) -> Vec<String> {
-    let all_bracketed = words.iter().all(|word| word.starts_with(['[', '(']));
-    let (mut names, mut open) = (Vec::<String>::new(), false);
-    for word in words {
-        let joins = open || (word.starts_with(['[', '(']) && !all_bracketed);
-        open = (open || word.contains(['[', '('])) && !word.contains([']', ')']);
-        match names.last_mut() {
-            Some(name) if joins => *name += &format!(" {word}"),
-            _ => names.push(word),
-        }
-    }
-    names
 }
 
 /// Refuses a table without a header if a line above it may have been meant as one.
@@ -317,6 +168,9 @@ fn fill(
             let cause =
                 format!("the table has {width} columns, but this row has {}", filled(&record));
             return Err(table.error(cause).on_line(line));
+        }
+        if ["total", "sum"].iter().any(|word| tidy(&record[0]).eq_ignore_ascii_case(word)) {
+            return Err(table.error("this row sums up the others; remove it").on_line(line));
         }
         table.lines.push(line);
         for cell in record.iter().map(tidy).chain(std::iter::repeat("")).take(width) {

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod layout;
+mod shape;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -15,8 +15,8 @@ use crate::numerics::random::{Stream, fill_normal};
 /// The most components kept of rows without noise.
 const MOST_WITHOUT_NOISE: usize = 48;
 const DAMPING_WITHOUT_NOISE: f64 = 1e-4;
-/// Without noise, components below this share of the largest are not worth keeping.
-const NEGLIGIBLE: f64 = 1e-7;
+/// Without noise, a component that damping shrinks to less than this is not worth keeping.
+const NEGLIGIBLE: f64 = 1e-3;
 /// Components computed beyond those wanted, for accuracy and to see the noise floor.
 const SPARE: usize = 48;
 /// How far above the noise floor a component must stand.
@@ -58,7 +58,11 @@ pub(super) fn fit(
         (Components::Count(asked), _) => (asked.min(values.len()), 0.0),
         (Components::Auto, Some(count)) => (count, 0.0),
         (Components::Auto, None) => {
-            let useful = values.iter().take_while(|value| **value > NEGLIGIBLE * largest);
+            let damping = match sizes {
+                Sizes::Equal { damping: Some(damping) } => damping,
+                _ => DAMPING_WITHOUT_NOISE,
+            };
+            let useful = values.iter().take_while(|value| **value > NEGLIGIBLE * damping * largest);
             (useful.count().min(wanted), DAMPING_WITHOUT_NOISE)
         }
     };
