@@ -75,6 +75,7 @@ fn faults_and_ambiguities_are_named() {
         ("nu,T [K]\nMHz,mK\n60,2\n", "the unit `K or mK`"),
         ("nu\tT\n50\t\n60\t\n", "line 2, column 2"),
         ("id,nu,T\na,50,1\nb,60,2\nTotal,110,3\n", "line 4: this row sums up"),
+        ("nu,T\n50,1\n#DIV/0!,2\n70,3\n", "line 3, column 1"),
         ("50,n/a\n60.5,2\n70,3\n", "line 1, column 2"),
         ("nu,T\n\n# a\n50,1\n60,\n70,3\n", "line 5, column 2: under `T`, the cell is empty"),
         ("nu,T\n50,inf\n", "line 2, column 2"),

@@ -16,6 +16,8 @@ const SAMPLE_LINES: usize = 24;
 /// The most lines above the first row of numbers.
 const MAX_PREAMBLE: usize = 1000;
 const MAX_LINE_BYTES: usize = 32 * MAX_COLUMNS;
+/// What follows `#` in a cell that a spreadsheet could not compute, which is no comment.
+const SPREADSHEET_ERRORS: [&str; 6] = ["DIV/0!", "N/A", "NAME?", "NUM!", "REF!", "VALUE!"];
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Table, FileError> {
     let error = |cause: &str| FileError::new(path, cause);
@@ -91,7 +93,9 @@ fn split_lines<'a>(
             return Err(FileError::new(path, cause).on_line(number));
         }
         let start = line.trim_start();
-        if let Some(comment) = start.strip_prefix('#').or(start.strip_prefix("\"#")) {
+        let comment = start.strip_prefix('#').or(start.strip_prefix("\"#"));
+        let is_error = |text: &str| SPREADSHEET_ERRORS.iter().any(|error| text.starts_with(error));
+        if let Some(comment) = comment.filter(|text| !is_error(text)) {
             comments.push((number, comment.trim_start_matches('#').trim()));
         } else if start.contains(|c: char| !c.is_whitespace() && !",;\"".contains(c))
             || start.trim_end() == "\""
