@@ -3,4 +3,5 @@
 pub mod network;
 pub mod posterior;
 pub mod metrics;
+pub mod regressors;
 pub mod scaling;
