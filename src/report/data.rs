@@ -165,12 +165,25 @@ pub struct Design {
     pub size: usize,
     /// The name of each dimension.
     pub parameters: Vec<String>,
-    /// Up to [`MAX_POINTS`] rows in the unit cube. Choose them at random: every n-th row of a sequence is not typical.
-    pub points: Vec<Numbers>,
+    /// As [`projections`](super::projections) gives them.
+    pub projections: Vec<Projection>,
     /// The whole design's centred L2 discrepancy.
     pub discrepancy: Option<f64>,
     /// Whether the discrepancy is an estimate.
     pub estimated: bool,
+}
+
+/// Every point of a design that lies in one corner of the unit square of two dimensions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Projection {
+    /// Two indices into [`Design::parameters`].
+    pub dimensions: [usize; 2],
+    /// The corner reaches from 0 to this in both.
+    pub side: f64,
+    /// Up to [`MAX_POINTS`] positions in the first dimension.
+    pub x: Numbers,
+    /// Their positions in the second.
+    pub y: Numbers,
 }
 
 /// What a spectrum's values are.
