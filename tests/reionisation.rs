@@ -1,10 +1,15 @@
 //! The cosmology and the 3-D simulators against colossus, 21cmFAST and ReionYuga.
 
 use std::collections::HashMap;
+use std::f64::consts::PI;
 
 use ndarray::Array3;
+use spinflip::numerics::math::{cube, square};
 use spinflip::numerics::random::Stream;
 use spinflip::physics::cosmology::{Cosmology, Transfer, collapsed_fraction};
+use spinflip::physics::reionisation::friends::find_haloes;
+use spinflip::physics::reionisation::nbody::{self, Particles};
+use spinflip::physics::reionisation::resolved::{self, Structure};
 use spinflip::physics::reionisation::spectrum::{self, Shells, Spectra};
 use spinflip::physics::reionisation::{Sources, Space, Volume, lagrangian, subgrid};
 
@@ -235,4 +240,212 @@ fn the_resolved_range_is_known_before_any_work() {
         }
     }
     assert_eq!(spectrum::independent_shells(&volume(215.0, 128), [0.17, 0.35]), 7);
+}
+
+/// ReionYuga's ten logarithmic bins. The edges are lowered a little, so that a mode on one goes up.
+fn reionyuga_shells(volume: &Volume) -> Shells {
+    let edge = |i: u8| libm::pow(volume.cells as f64 / 2.0, f64::from(i) / 10.0) * (1.0 - 1e-12);
+    Shells::between(volume, &Vec::from_iter((0..=10).map(edge)))
+}
+
+/// ReionYuga writes P(k) of the HI density over its mean, which is `neutral_mass` of the matter's.
+#[track_caller]
+fn assert_same_spectrum(volume: &Volume, ours: &Spectra, name: &str, neutral_mass: f64) {
+    let brightness = COSMOLOGY.neutral_brightness(volume.redshift) * neutral_mass;
+    let theirs = table(name);
+    assert_eq!(theirs.len(), ours.k.len());
+    for ((&k, &power), row) in ours.k.iter().zip(&ours.power).zip(theirs) {
+        assert_close(k, row["k_per_mpc"], 1e-5);
+        assert_close(power, square(brightness) * cube(k) * row["p_mpc3"] / (2.0 * PI * PI), 1e-3);
+    }
+}
+
+fn reference_particles() -> (Volume, Particles) {
+    let in_nodes = floats("particles/positions.npy");
+    let positions = in_nodes.as_chunks::<3>().0.iter().map(|at| at.map(|x| x / 64.0)).collect();
+    let particles = Particles { positions, velocities: floats("particles/velocity_z.npy") };
+    (Volume { redshift: 5.0, ..volume(4.48, 16) }, particles)
+}
+
+#[test]
+fn ionisation_of_grids_matches_reionyuga() {
+    let volume = volume(26.88, 48);
+    let (matter, halo) = (grid("excursion/matter.npy", 48), grid("excursion/halo.npy", 48));
+    let (grids, shells) =
+        (Structure::Grids { matter: matter.view(), halo: halo.view() }, reionyuga_shells(&volume));
+    for row in table("excursion/summary.csv") {
+        let (zeta, sources) = (row["n_ion"], sources(row["n_ion"], f64::NAN));
+        let field = resolved::neutral_field(&volume, grids, sources).unwrap();
+        assert_same_field(&field, &grid(&format!("excursion/xhi_nion{zeta}.npy"), 48));
+        let ours =
+            resolved::spectra(&volume, grids, Space::Real, &shells, &[sources], &quiet).unwrap();
+        assert_close(ours.neutral_fraction[0], row["xhi_volume"], 1e-4);
+        assert_same_spectrum(
+            &volume,
+            &ours,
+            &format!("excursion/pk_nion{zeta}.csv"),
+            row["xhi_mass"],
+        );
+    }
+}
+
+#[test]
+fn haloes_and_redshift_space_match_reionyuga() {
+    let (volume, particles) = reference_particles();
+    let (haloes, theirs) = (find_haloes(&particles.positions), table("particles/halos.csv"));
+    assert_eq!(haloes.sizes, Vec::from_iter(theirs.iter().map(|row| row["particles"] as u32)));
+    for row in theirs {
+        let near = |at: &[f32; 3]| {
+            at.iter()
+                .zip(["x", "y", "z"])
+                .all(|(&x, axis)| (64.0 * f64::from(x) - row[axis]).abs() < 1e-3)
+        };
+        assert_eq!(
+            haloes.sizes[haloes.positions.iter().position(near).unwrap()],
+            row["particles"] as u32
+        );
+    }
+    let (structure, sources) = (Structure::Particles(&particles, &haloes), sources(3.0, 1.09e9));
+    let field = resolved::neutral_field(&volume, structure, sources).unwrap();
+    assert_same_field(&field, &grid("particles/xhi_nion3.npy", 16));
+    let shells = reionyuga_shells(&volume);
+    let ours = resolved::spectra(&volume, structure, Space::Redshift, &shells, &[sources], &quiet);
+    // A cell holds eight particles on average.
+    let neutral_mass =
+        mean(floats("particles/hi_redshift_space_nion3.npy").into_iter().map(f64::from)) / 8.0;
+    assert_same_spectrum(
+        &volume,
+        &ours.unwrap(),
+        "particles/pk_redshift_space_nion3.csv",
+        neutral_mass,
+    );
+}
+
+#[test]
+fn resolved_rows_depend_on_neither_the_design_nor_the_threads() {
+    let (volume, particles) = reference_particles();
+    let haloes = find_haloes(&particles.positions);
+    let shells = Shells::covering(&volume, [3.0, 6.0]).unwrap();
+    let run = |space, design: &[Sources]| {
+        let structure = Structure::Particles(&particles, &haloes);
+        resolved::spectra(&volume, structure, space, &shells, design, &quiet).unwrap()
+    };
+    let m_mins = Vec::from_iter((1..24).map(|i| 1e9 + 1e8 * f64::from(i * i)));
+    for space in [Space::Real, Space::Redshift] {
+        let design = mixed_design(&m_mins, &[1.0, 0.1, 20.0, 0.5]);
+        assert_rows_stand_alone(&design, |design| run(space, design));
+        let ionised = run(space, &[sources(1e3, 1.09e9)]);
+        assert!(ionised.power.iter().chain(&ionised.neutral_fraction).all(|&value| value == 0.0));
+    }
+}
+
+#[test]
+fn impossible_structures_are_refused() {
+    let volume = volume(8.0, 8);
+    let (shells, good) = (Shells::covering(&volume, [1.5, 2.0]).unwrap(), Array3::ones([8; 3]));
+    let refusal = |matter: &Array3<f32>, space| {
+        let grids = Structure::Grids { matter: matter.view(), halo: good.view() };
+        let result =
+            resolved::spectra(&volume, grids, space, &shells, &[sources(1.0, 1.0)], &quiet);
+        result.unwrap_err().to_string()
+    };
+    let mut negative = good.clone();
+    negative[[1, 2, 3]] = -0.5;
+    assert!(refusal(&negative, Space::Real).contains("matter grid holds -0.5 at [1, 2, 3]"));
+    assert!(refusal(&Array3::ones([8, 8, 4]), Space::Real).contains("shape [8, 8, 4]"));
+    assert!(refusal(&Array3::zeros([8; 3]), Space::Real).contains("mean of the matter grid is 0"));
+    assert!(refusal(&good, Space::Redshift).contains("no velocities"));
+
+    let (paper, count) = (Volume { side: 215.04, ..volume }, nbody::particle_count(3072));
+    assert_close(nbody::particle_mass(&paper, count), 1.0895e8, 1e-4);
+    assert!(resolved::check_m_min(&paper, count, 1.089e9).is_ok());
+    assert!(resolved::check_m_min(&paper, count, 1.08e9).is_err());
+    assert!((300 << 30..400 << 30).contains(&nbody::memory(3072)));
+    assert_eq!(nbody::memory(usize::MAX), u64::MAX);
+    assert!(nbody::check_mesh(33).is_err());
+}
+
+fn simulate(volume: &Volume, mesh: usize, seed: u64) -> Particles {
+    nbody::simulate(volume, mesh, &Stream::new(seed, 0, "particles"), &quiet).unwrap()
+}
+
+/// The power of the matter in the longest waves, over that of the same universe grown linearly.
+fn growth_of_longest_waves(volume: &Volume, mesh: usize, seed: u64, grown: &Particles) -> f64 {
+    let early = Volume { redshift: 124.0, ..*volume };
+    let power = |particles: &Particles| -> f64 {
+        let along = |axis: usize| {
+            let waves =
+                particles.positions.iter().map(|at| libm::sincos(2.0 * PI * f64::from(at[axis])));
+            let (sin, cos) = waves.fold((0.0, 0.0), |sum, wave| (sum.0 + wave.0, sum.1 + wave.1));
+            square(sin) + square(cos)
+        };
+        (0..3).map(along).sum()
+    };
+    let linear = square(COSMOLOGY.growth(volume.redshift) / COSMOLOGY.growth(early.redshift));
+    power(grown) / power(&simulate(&early, mesh, seed)) / linear
+}
+
+#[test]
+fn the_longest_waves_grow_and_move_linearly() {
+    let volume = volume(200.0, 8);
+    let particles = with_threads(3, || simulate(&volume, 64, 1));
+    assert_eq!(particles, with_threads(1, || simulate(&volume, 64, 1)));
+    assert_close(growth_of_longest_waves(&volume, 64, 1, &particles), 1.0, 0.03);
+    // In linear theory the velocity is aHf times the displacement.
+    let (mut product, mut squares) = (0.0, 0.0);
+    for (i, (at, &velocity)) in particles.positions.iter().zip(&particles.velocities).enumerate() {
+        let shift = f64::from(at[2]) - (i % 32) as f64 / 32.0;
+        let shift = volume.side * (shift - shift.round());
+        (product, squares) = (product + shift * f64::from(velocity), squares + square(shift));
+    }
+    assert_close(product / squares, COSMOLOGY.hubble(REDSHIFT) / (1.0 + REDSHIFT), 0.1);
+}
+
+/// For haloes above each threshold: how many a 256³ mesh would hold, and their share of
+/// the matter. ReionYuga's run must lie within three standard deviations of ours between seeds.
+fn compare_halo_counts(mesh: usize, seeds: u64, thresholds: &[f64]) -> Vec<(Volume, Particles)> {
+    // ReionYuga never applies n_s.
+    let cosmology = Cosmology { n_s: 1.0, ..COSMOLOGY };
+    let volume = Volume { cosmology, ..volume(0.07 * mesh as f64, 8) };
+    let runs = Vec::from_iter((1..=seeds).map(|seed| (volume, simulate(&volume, mesh, seed))));
+    let catalogues = Vec::from_iter(runs.iter().map(|(_, run)| find_haloes(&run.positions)));
+    assert_eq!(catalogues[0], with_threads(1, || find_haloes(&runs[0].1.positions)));
+    let mut theirs = table("nbody/halo_counts.csv");
+    theirs.retain(|row| row["mesh"] == 256.0 && row["a_initial"] == 0.008);
+    for &fewest in thresholds {
+        let row = theirs.iter().find(|row| row["min_particles"] == fewest).unwrap();
+        let count = |_| cube(256.0 / mesh as f64);
+        let share = |size| size / nbody::particle_count(mesh) as f64;
+        for (column, weight) in
+            [("halos", &count as &dyn Fn(f64) -> f64), ("collapsed_fraction", &share)]
+        {
+            let ours = Vec::from_iter(catalogues.iter().map(|haloes| {
+                let sizes = haloes.sizes.iter().map(|&size| f64::from(size));
+                sizes.filter(|&size| size >= fewest).map(weight).sum::<f64>()
+            }));
+            let centre = mean(ours.iter().copied());
+            let scatter =
+                (ours.iter().map(|x| square(x - centre)).sum::<f64>() / (seeds - 1) as f64).sqrt();
+            println!("{column} from {fewest}: {centre:.4} ± {scatter:.4} against {}", row[column]);
+            assert!((centre - row[column]).abs() < 3.0 * scatter && scatter < 0.4 * centre);
+        }
+    }
+    runs
+}
+
+#[test]
+fn small_boxes_form_as_many_haloes_as_reionyuga() {
+    compare_halo_counts(96, 4, &[10.0]);
+}
+
+#[test]
+#[ignore = "runs six 256³ meshes"]
+fn full_boxes_form_as_many_haloes_as_reionyuga() {
+    let runs = compare_halo_counts(256, 6, &[10.0, 20.0, 50.0, 100.0]);
+    let growth = |((volume, run), seed): (&(Volume, Particles), u64)| {
+        growth_of_longest_waves(volume, 256, seed, run)
+    };
+    let ratios = Vec::from_iter(runs.iter().zip(1..).map(growth));
+    println!("power of the longest waves over linear: {ratios:.3?}");
+    assert_close(mean(ratios), 1.0, 0.03);
 }

@@ -1,1 +1,3 @@
 //! Reads and writes the files that users bring and take away.
+
+pub mod reionyuga;

@@ -90,7 +90,9 @@ impl Fft {
 
     /// Modes that are all zero.
     pub fn zeros(&self) -> Modes {
-        Modes::zeros(self.shape())
+        // Zeroed pages are first touched by the threads that fill them, not by this one.
+        let values = bytemuck::zeroed_vec(self.size * self.depth * self.width);
+        Modes::from_shape_vec(self.shape(), values).expect("as many values as modes")
     }
 
     /// Modes given by a function of the wave vector `[kx, ky, kz]`.

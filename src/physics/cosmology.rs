@@ -53,6 +53,7 @@ impl Cosmology {
         t_cmb: Quantity::new(2.7255),
     };
     /// Planck 2013 as ReionYuga has it: the default for power spectra.
+    #[allow(clippy::approx_constant, reason = "Ωm is near 1/π by chance")]
     pub const PLANCK_2013: Self = Self {
         h: 0.6704,
         omega_m: 0.3183,

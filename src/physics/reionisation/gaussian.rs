@@ -26,7 +26,7 @@ pub fn linear_modes(volume: &Volume, size: usize, stream: &Stream) -> Modes {
     let power = volume.cosmology.linear_power(Transfer::Eh99);
     let spread =
         by_length_squared(volume, size, |k| (0.5 * power.at(k) / cube(volume.side)).sqrt());
-    let mut modes = Modes::zeros((size, size / 2 + 1, size));
+    let mut modes = Fft::new(size).zeros();
     modes.outer_iter_mut().into_par_iter().enumerate().for_each(|(x, mut plane)| {
         let mut generator = stream.row(x as u64);
         let mut normals = vec![[0.0; 2]; size];

@@ -1,14 +1,20 @@
 //! Three-dimensional reionisation by excursion sets, from the initial conditions to Δ²(k).
 //!
 //! There are two routes. [`subgrid`] follows 21cmFAST: it takes the collapsed fraction of each cell from
-//! the density that [`lagrangian`] makes. The other follows ReionYuga, and ionises around resolved haloes.
+//! the density that [`lagrangian`] makes. [`resolved`] follows ReionYuga: it ionises around the haloes
+//! that [`friends`] finds among the particles of [`nbody`].
 //!
 //! Lengths are comoving Mpc and masses M☉, without h. The last axis of a grid is the line of sight.
 
+mod cloud;
 mod collapse;
+pub mod friends;
 mod gaussian;
 pub mod lagrangian;
+pub mod nbody;
+pub mod resolved;
 pub mod spectrum;
+mod spheres;
 pub mod subgrid;
 
 use std::f64::consts::TAU;
@@ -52,12 +58,21 @@ impl Volume {
         TAU / self.side
     }
 
-    fn check_shape(&self, name: &'static str, grid: ArrayView3<f32>) -> Result<(), Error> {
-        let (x, y, z) = grid.dim();
-        if [x, y, z] == [self.cells; 3] {
-            return Ok(());
+    /// Refuses a grid of the wrong shape, or with a value that is not finite or is below `least`.
+    fn check_grid(
+        &self,
+        name: &'static str,
+        grid: ArrayView3<f32>,
+        least: f32,
+    ) -> Result<(), Error> {
+        let shape = grid.dim().into();
+        if shape != [self.cells; 3] {
+            return Err(Error::Shape { name, shape, cells: self.cells });
         }
-        Err(Error::Shape { name, shape: [x, y, z], cells: self.cells })
+        match grid.indexed_iter().find(|(_, value)| !(least..f32::INFINITY).contains(value)) {
+            Some((cell, &value)) => Err(Error::Cell { name, cell: cell.into(), value, least }),
+            None => Ok(()),
+        }
     }
 }
 
@@ -118,4 +133,19 @@ pub enum Error {
     Unresolved { wanted: [f64; 2], resolved: [f64; 2] },
     #[error("the {name} grid has shape {shape:?}, but the box has {cells} cells a side")]
     Shape { name: &'static str, shape: [usize; 3], cells: usize },
+    #[error("the {name} grid holds {value} at {cell:?}, but must be finite and at least {least}")]
+    Cell { name: &'static str, cell: [usize; 3], value: f32, least: f32 },
+    #[error(
+        "M_min is {m_min:.3e} Msun, but the lightest halo has ten particles and weighs \
+         {lightest:.3e} Msun: raise M_min, or use a finer mesh, a smaller box or sub-grid haloes"
+    )]
+    TooFewParticles { m_min: f64, lightest: f64 },
+    #[error("the mesh has {0} nodes a side, but needs an even number of at least 8")]
+    Mesh(usize),
+    #[error(
+        "grids of matter and haloes hold no velocities, so they can only be seen in real space"
+    )]
+    NoVelocities,
+    #[error("there are not as many velocities as particles, or as many sizes as haloes")]
+    Ragged,
 }

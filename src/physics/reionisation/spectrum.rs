@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use ndarray::{Array2, ArrayView3};
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::{Error, Volume, grid_bytes};
@@ -138,9 +138,11 @@ impl Shells {
         &self.k
     }
 
-    /// Δ² of a field in each shell.
-    pub fn power(&self, field: ArrayView3<f32>) -> Vec<f64> {
-        self.power_of_modes(&self.fft.forward(field))
+    /// Δ² in each shell, of the field whose plane at each x is written by `fill`.
+    pub fn power(&self, fill: impl Fn(usize, &mut [f32]) + Sync) -> Vec<f64> {
+        let mut modes = self.fft.zeros();
+        self.fft.forward_into(&mut modes, fill);
+        self.power_of_modes(&modes)
     }
 
     /// Sums a function of a mode's index and squared length over each shell, mirror images included.
@@ -172,7 +174,7 @@ impl Shells {
     /// Measures `x_HI × brightness` for several rows, without ever holding a cube of it.
     ///
     /// `at_plane(x)` gives a function that writes x_HI on that plane, and is called for each row in turn.
-    pub(super) fn measure<Fill: FnMut(usize, &mut [f32])>(
+    pub(super) fn measure<Fill: FnMut(&mut [f32])>(
         &self,
         rows: usize,
         brightness: &[f32],
@@ -189,8 +191,8 @@ impl Shells {
             || (self.fft.workspace(), vec![0.0; size * size]),
             |(room, plane), (x, (targets, brightness))| {
                 let mut fill = at_plane(x);
-                let measure_row = |(row, target)| {
-                    fill(row, plane);
+                let measure_row = |target| {
+                    fill(plane);
                     let neutral = total(plane);
                     vectorised(
                         #[inline(always)]
@@ -199,7 +201,7 @@ impl Shells {
                     self.fft.forward_plane(plane, contiguous_mut(target), room);
                     neutral
                 };
-                targets.into_iter().enumerate().map(measure_row).collect()
+                targets.into_iter().map(measure_row).collect()
             },
         ))
         .collect();

@@ -87,7 +87,7 @@ pub fn neutral_field(
     let populations = [universe.population(&top, &[sources])];
     let mut field = Array3::zeros(density.dim());
     (field.outer_iter_mut().into_par_iter().enumerate())
-        .for_each(|(x, plane)| painter(&populations, x)(0, contiguous_mut(plane)));
+        .for_each(|(x, plane)| painter(&populations, x)(contiguous_mut(plane)));
     Ok(field)
 }
 
@@ -176,7 +176,7 @@ impl<'a> Universe<'a> {
         density: ArrayView3<f32>,
         design: &[Sources],
     ) -> Result<Self, Error> {
-        volume.check_shape("density", density)?;
+        volume.check_grid("density", density, -1.0)?;
         for sources in design {
             sources.check()?;
             check_m_min(volume, sources.m_min)?;
@@ -240,13 +240,13 @@ impl<'a> Universe<'a> {
 }
 
 /// A function that writes x_HI on the plane `x`, for one row of the populations after another.
-fn painter(populations: &[Population], x: usize) -> impl FnMut(usize, &mut [f32]) {
+fn painter(populations: &[Population], x: usize) -> impl FnMut(&mut [f32]) {
     let cells = populations[0].fields[0].cells;
     let (lines, plane) = (x * cells..(x + 1) * cells, x * cells * cells..(x + 1) * cells * cells);
     let mut fractions = vec![0.0; plane.len()];
     let mut rows =
         populations.iter().flat_map(|all| all.rows.iter().enumerate().map(move |row| (all, row)));
-    move |_, neutral| {
+    move |neutral| {
         let (population, (place, (zeta, barriers))) = rows.next().expect("one call per row");
         if place == 0 {
             population.table.fill(&population.fields[0].values[plane.clone()], &mut fractions);
