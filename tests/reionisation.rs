@@ -401,51 +401,60 @@ fn the_longest_waves_grow_and_move_linearly() {
     assert_close(product / squares, COSMOLOGY.hubble(REDSHIFT) / (1.0 + REDSHIFT), 0.1);
 }
 
-/// For haloes above each threshold: how many a 256³ mesh would hold, and their share of
-/// the matter. ReionYuga's run must lie within three standard deviations of ours between seeds.
-fn compare_halo_counts(mesh: usize, seeds: u64, thresholds: &[f64]) -> Vec<(Volume, Particles)> {
-    // ReionYuga never applies n_s.
+/// Runs ReionYuga's set-up, which never applies n_s, on a mesh with nodes 0.07 Mpc apart.
+fn reionyuga_runs(mesh: usize, seeds: u64) -> (Volume, Vec<Particles>) {
     let cosmology = Cosmology { n_s: 1.0, ..COSMOLOGY };
     let volume = Volume { cosmology, ..volume(0.07 * mesh as f64, 8) };
-    let runs = Vec::from_iter((1..=seeds).map(|seed| (volume, simulate(&volume, mesh, seed))));
-    let catalogues = Vec::from_iter(runs.iter().map(|(_, run)| find_haloes(&run.positions)));
-    assert_eq!(catalogues[0], with_threads(1, || find_haloes(&runs[0].1.positions)));
-    let mut theirs = table("nbody/halo_counts.csv");
-    theirs.retain(|row| row["mesh"] == 256.0 && row["a_initial"] == 0.008);
-    for &fewest in thresholds {
-        let row = theirs.iter().find(|row| row["min_particles"] == fewest).unwrap();
-        let count = |_| cube(256.0 / mesh as f64);
-        let share = |size| size / nbody::particle_count(mesh) as f64;
-        for (column, weight) in
-            [("halos", &count as &dyn Fn(f64) -> f64), ("collapsed_fraction", &share)]
-        {
-            let ours = Vec::from_iter(catalogues.iter().map(|haloes| {
-                let sizes = haloes.sizes.iter().map(|&size| f64::from(size));
-                sizes.filter(|&size| size >= fewest).map(weight).sum::<f64>()
-            }));
-            let centre = mean(ours.iter().copied());
-            let scatter =
-                (ours.iter().map(|x| square(x - centre)).sum::<f64>() / (seeds - 1) as f64).sqrt();
-            println!("{column} from {fewest}: {centre:.4} ± {scatter:.4} against {}", row[column]);
-            assert!((centre - row[column]).abs() < 3.0 * scatter && scatter < 0.4 * centre);
-        }
-    }
-    runs
+    (volume, (1..=seeds).map(|seed| simulate(&volume, mesh, seed)).collect())
+}
+
+/// How many haloes hold at least `fewest` particles, and their share of the matter.
+fn census(particles: &Particles, fewest: f64) -> Row {
+    let mut sizes = find_haloes(&particles.positions).sizes;
+    sizes.retain(|&size| f64::from(size) >= fewest);
+    let share = f64::from(sizes.iter().sum::<u32>()) / particles.positions.len() as f64;
+    Row::from([("halos".into(), sizes.len() as f64), ("collapsed_fraction".into(), share)])
+}
+
+fn mean_and_scatter(rows: &[Row], column: &str) -> (f64, f64) {
+    let centre = mean(rows.iter().map(|row| row[column]));
+    let squares: f64 = rows.iter().map(|row| square(row[column] - centre)).sum();
+    (centre, (squares / (rows.len() - 1) as f64).sqrt())
 }
 
 #[test]
 fn small_boxes_form_as_many_haloes_as_reionyuga() {
-    compare_halo_counts(96, 4, &[10.0]);
+    let (_, runs) = reionyuga_runs(96, 6);
+    let find = || find_haloes(&runs[0].positions);
+    assert_eq!(with_threads(3, find), with_threads(1, find));
+    let ours = Vec::from_iter(runs.iter().map(|run| census(run, 10.0)));
+    for column in ["halos", "collapsed_fraction"] {
+        let (centre, _) = mean_and_scatter(&ours, column);
+        let (theirs, scatter) = mean_and_scatter(&table("nbody/small_boxes.csv"), column);
+        println!("{column}: {centre:.4} against {theirs:.4} ± {scatter:.4}");
+        assert!((centre - theirs).abs() < scatter);
+    }
 }
 
 #[test]
 #[ignore = "runs six 256³ meshes"]
 fn full_boxes_form_as_many_haloes_as_reionyuga() {
-    let runs = compare_halo_counts(256, 6, &[10.0, 20.0, 50.0, 100.0]);
-    let growth = |((volume, run), seed): (&(Volume, Particles), u64)| {
-        growth_of_longest_waves(volume, 256, seed, run)
-    };
+    let (volume, runs) = reionyuga_runs(256, 6);
+    let growth = |(run, seed)| growth_of_longest_waves(&volume, 256, seed, run);
     let ratios = Vec::from_iter(runs.iter().zip(1..).map(growth));
     println!("power of the longest waves over linear: {ratios:.3?}");
+    let (mut theirs, mut worst) = (table("nbody/halo_counts.csv"), 0.0f64);
+    theirs.retain(|row| row["mesh"] == 256.0 && row["a_initial"] == 0.008);
+    assert_eq!(theirs.len(), 6);
+    for row in theirs {
+        let fewest = row["min_particles"];
+        let ours = Vec::from_iter(runs.iter().map(|run| census(run, fewest)));
+        for column in ["halos", "collapsed_fraction"] {
+            let (centre, scatter) = mean_and_scatter(&ours, column);
+            println!("{column} from {fewest}: {centre:.4} ± {scatter:.4} against {}", row[column]);
+            worst = worst.max((centre - row[column]).abs() / scatter);
+        }
+    }
+    assert!(worst < 3.0, "ReionYuga's run lies {worst} standard deviations from ours");
     assert_close(mean(ratios), 1.0, 0.03);
 }

@@ -1,6 +1,6 @@
 //! The collapsed fraction of a region, given its overdensity (Bond et al. 1991; Barkana & Loeb 2004).
 //!
-//! It rises with δ, so "ζ f > 1" is "δ is above a barrier", and no cell needs an error function.
+//! It rises with δ, so "ζ f > 1" is "δ is above a barrier", and filtered cells need no error function.
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
@@ -12,10 +12,6 @@ use crate::physics::cosmology::COLLAPSE_THRESHOLD;
 
 /// The bins of a [`Distribution`].
 const BINS: usize = 256;
-/// The points of a [`Table`].
-const KNOTS: usize = 2048;
-/// The points of a [`Table`] per unit of δ. They run from −1 to δc.
-const KNOTS_PER_DELTA: f64 = (KNOTS - 1) as f64 / (1.0 + COLLAPSE_THRESHOLD);
 
 /// A few weighted overdensities that stand for a whole field when a smooth function is averaged.
 pub struct Distribution(Vec<(f64, f64)>);
@@ -78,42 +74,66 @@ impl Collapse {
         (COLLAPSE_THRESHOLD - x / self.steepness) as f32
     }
 
-    /// Tabulates f for single cells. One with `f (1 + δ)` below `least` holds no source.
-    pub fn table(&self, least: f64) -> Table {
-        let values: Vec<f64> =
-            (0..=KNOTS).map(|knot| self.at(knot as f64 / KNOTS_PER_DELTA - 1.0)).collect();
-        Table {
-            values: Box::new(std::array::from_fn(|i| values[i] as f32)),
-            slopes: Box::new(std::array::from_fn(|i| (values[i + 1] - values[i]) as f32)),
-            least: least as f32,
-        }
-    }
-}
-
-/// f(δ) of single cells, by linear interpolation.
-pub struct Table {
-    values: Box<[f32; KNOTS]>,
-    slopes: Box<[f32; KNOTS]>,
-    least: f32,
-}
-
-impl Table {
-    /// Writes the collapsed fraction of cells whose overdensities are at least −1.
-    pub fn fill(&self, density: &[f32], fractions: &mut [f32]) {
-        // Adding this rounds a small number and leaves it in the low bits; unlike a cast, it vectorises.
-        const ROUNDER: f32 = 12_582_912.0;
-        let (values, slopes, least) = (&*self.values, &*self.slopes, self.least);
+    /// Writes f for single cells. One with `f (1 + δ)` below `least` holds no source.
+    pub fn fill(&self, density: &[f32], least: f32, fractions: &mut [f32]) {
+        let (steepness, ceiling) = (self.steepness as f32, self.ceiling as f32);
         vectorised(
             #[inline(always)]
-            || {
+            move || {
                 for (fraction, delta) in fractions.iter_mut().zip(density) {
-                    let place = ((1.0 + delta) * KNOTS_PER_DELTA as f32).min(KNOTS as f32 - 0.75);
-                    let shifted = (place - 0.5) + ROUNDER;
-                    let knot = shifted.to_bits() as usize % KNOTS;
-                    let value = values[knot] + (place - (shifted - ROUNDER)) * slopes[knot];
+                    let value =
+                        ceiling * quick_erfc(steepness * (COLLAPSE_THRESHOLD as f32 - delta));
                     *fraction = if value * (1.0 + delta) < least { 0.0 } else { value };
                 }
             },
         );
+    }
+}
+
+/// erfc of `x` clamped to 0–6, to 2e-5 of its value and without a branch or a table.
+#[inline(always)]
+fn quick_erfc(x: f32) -> f32 {
+    /// erfc^(1/32) in powers of x/3 − 1, interpolated at Chebyshev's nodes.
+    const TERMS: [f32; 12] = [
+        7.1533e-1,
+        -4.227_435e-1,
+        -6.770_035_6e-2,
+        8.475_067e-2,
+        1.041_783_3e-3,
+        -1.149_685_4e-2,
+        1.916_168_3e-3,
+        3.01259e-4,
+        1.766_691_6e-4,
+        -1.679_276_3e-4,
+        -6.148_634_6e-5,
+        5.909_289e-5,
+    ];
+    let t = x.clamp(0.0, 6.0) * (1.0 / 3.0) - 1.0;
+    let root = TERMS[..11].iter().rev().fold(TERMS[11], |sum, term| sum * t + term);
+    (0..5).fold(root, |power, _| power * power)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::numerics::math::linspace;
+
+    #[test]
+    fn the_quick_error_function_agrees_with_libm() {
+        for x in linspace(-1.0, 6.0, 7001) {
+            assert!((f64::from(quick_erfc(x as f32)) / erfc(x.max(0.0)) - 1.0).abs() < 2e-5, "{x}");
+        }
+    }
+
+    #[test]
+    fn the_barrier_is_where_the_sources_just_suffice() {
+        let collapse = Collapse { steepness: 2.5, ceiling: 0.5 };
+        for zeta in [2.001, 3.0, 200.0, 1e9] {
+            assert!(
+                (zeta * collapse.at(collapse.barrier(zeta).into()) - 1.0).abs() < 1e-5,
+                "{zeta}"
+            );
+        }
+        assert_eq!(collapse.barrier(2.0), f32::INFINITY);
     }
 }

@@ -121,30 +121,29 @@ fn move_fine_cells(linear: &Modes, growth: f32, shifts: &[Array3<f32>; 3]) -> Ar
     let planes: Vec<&[f32]> =
         linear.outer_iter().map(|plane| cast_slice(contiguous(plane))).collect();
     let mut mass = Array3::<f32>::zeros([cells; 3]);
-    for ((x, y, z), _) in shifts[0].indexed_iter() {
-        let mut block: [[[f32; 3]; 3]; 3] = std::array::from_fn(|i| {
-            std::array::from_fn(|j| {
-                let line = &planes[3 * x + i][(3 * y + j) * fine + 3 * z..][..3];
-                std::array::from_fn(|k| 1.0 + growth * line[k])
-            })
-        });
-        let mut nodes = [[0; 3]; 3];
-        for (axis, cell) in [x, y, z].into_iter().enumerate() {
-            let weights;
-            (nodes[axis], weights) = spread(cell, shifts[axis][[x, y, z]], cells);
-            // Contracts the first index and makes it the last, so three rounds restore the order.
-            block = std::array::from_fn(|j| {
-                std::array::from_fn(|k| {
-                    weights.map(|w| {
-                        w[0] * block[0][j][k] + w[1] * block[1][j][k] + w[2] * block[2][j][k]
-                    })
-                })
-            });
+    let nodes = contiguous_mut(mass.view_mut());
+    let shifts = shifts.each_ref().map(|shifts| contiguous(shifts.view()));
+    for (cell, (x, y, z)) in ndarray::indices((cells, cells, cells)).into_iter().enumerate() {
+        let (xs, wx) = spread(x, shifts[0][cell], cells);
+        let (ys, wy) = spread(y, shifts[1][cell], cells);
+        let (zs, wz) = spread(z, shifts[2][cell], cells);
+        let mut block = [[[0.0; 3]; 3]; 3];
+        for (i, wx) in wx.into_iter().enumerate() {
+            let mut sheet = [[0.0; 3]; 3];
+            for (j, wy) in wy.into_iter().enumerate() {
+                let mut line = [0.0; 3];
+                let first = (3 * y + j) * fine + 3 * z;
+                for (delta, wz) in planes[3 * x + i][first..first + 3].iter().zip(wz) {
+                    share_out(&mut line, &[1.0 + growth * delta], wz);
+                }
+                share_out(sheet.as_flattened_mut(), &line, wy);
+            }
+            share_out(block.as_flattened_mut().as_flattened_mut(), sheet.as_flattened(), wx);
         }
-        for (sheet, x) in block.iter().zip(nodes[0]) {
-            for (line, y) in sheet.iter().zip(nodes[1]) {
-                for (part, z) in line.iter().zip(nodes[2]) {
-                    mass[[x, y, z]] += part;
+        for (sheet, x) in block.iter().zip(xs) {
+            for (line, y) in sheet.iter().zip(ys) {
+                for (part, z) in line.iter().zip(zs) {
+                    nodes[(x * cells + y) * cells + z] += part;
                 }
             }
         }
@@ -152,12 +151,26 @@ fn move_fine_cells(linear: &Modes, growth: f32, shifts: &[Array3<f32>; 3]) -> Ar
     mass.mapv_into(|mass| mass / REFINEMENT.pow(3) as f32 - 1.0)
 }
 
-/// The three nodes nearest to a moved cell, and what each takes from its three layers of fine cells.
+/// Adds `part` to each third of `whole`, times that third's weight.
+#[inline(always)]
+fn share_out(whole: &mut [f32], part: &[f32], weights: [f32; 3]) {
+    for (third, weight) in weights.into_iter().enumerate() {
+        for (i, value) in part.iter().enumerate() {
+            whole[third * part.len() + i] += weight * value;
+        }
+    }
+}
+
+/// The three nodes nearest to a moved cell, and what each of its three layers of fine cells gives them.
 #[inline(always)]
 fn spread(cell: usize, shift: f32, cells: usize) -> ([usize; 3], [[f32; 3]; 3]) {
     let whole = (shift + 0.5f32.copysign(shift)) as i32;
     let first = (cell as i32 - 1).wrapping_add(whole).rem_euclid(cells as i32) as usize;
-    let nodes = [first, first + 1, first + 2].map(|i| if i < cells { i } else { i - cells });
-    let layers = [-1.0 / 3.0, 0.0, 1.0 / 3.0].map(|offset| shift - whole as f32 + offset);
-    (nodes, [-1.0, 0.0, 1.0].map(|node| layers.map(|at| (1.0 - (at - node).abs()).max(0.0))))
+    let wrapped = |node: usize| if node < cells { node } else { node - cells };
+    let weights = |at: f32| [(-at).max(0.0), 1.0 - at.abs(), at.max(0.0)];
+    let middle = shift - whole as f32;
+    (
+        [first, wrapped(first + 1), wrapped(first + 2)],
+        [weights(middle - 1.0 / 3.0), weights(middle), weights(middle + 1.0 / 3.0)],
+    )
 }

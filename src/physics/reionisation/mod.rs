@@ -8,6 +8,7 @@
 
 mod cloud;
 mod collapse;
+mod filtered;
 pub mod friends;
 mod gaussian;
 pub mod lagrangian;

@@ -188,36 +188,51 @@ fn leap(
 /// Central differences of the potential at the eight nearest nodes, weighted by cloud-in-cell.
 #[inline(always)]
 fn gradient(potential: &[f32], mesh: usize, [x, y, z]: [f32; 3]) -> [f32; 3] {
-    // Along each axis: four nodes, the weights of the inner two, and the differences' weights on all.
+    // Along each axis: four nodes, and the weights of the inner two.
     let stencil = |position: f32| {
-        let ([below, above], [low, high]) = neighbours(position, mesh);
+        let ([below, above], weights) = neighbours(position, mesh);
         let before = if below == 0 { mesh - 1 } else { below - 1 };
-        let after = if above + 1 == mesh { 0 } else { above + 1 };
-        ([before, below, above, after], [0.0, low, high, 0.0], [-low, -high, low, high])
+        ([before, below, above, if above + 1 == mesh { 0 } else { above + 1 }], weights)
     };
-    let ((xs, wx, dx), (ys, wy, dy), (zs, wz, dz)) = (stencil(x), stencil(y), stencil(z));
+    let ((xs, wx), (ys, wy), (zs, wz)) = (stencil(x), stencil(y), stencil(z));
+    let start = |i: usize, j: usize| (xs[i] * mesh + ys[j]) * mesh;
+    let sums = if zs[3] == zs[0] + 3 {
+        let line = |i, j| *potential[start(i, j) + zs[0]..].first_chunk().expect("four nodes");
+        across_lines(wx, wy, line)
+    } else {
+        across_lines(wx, wy, |i, j| wrapped_line(&potential[start(i, j)..], zs))
+    };
+    let [along_x, along_y, values] = sums;
+    let (scale, [low, high]) = (0.5 * mesh as f32, wz);
+    [
+        scale * (low * along_x[1] + high * along_x[2]),
+        scale * (low * along_y[1] + high * along_y[2]),
+        scale * (low * (values[2] - values[0]) + high * (values[3] - values[1])),
+    ]
+}
+
+#[cold]
+fn wrapped_line(line: &[f32], nodes: [usize; 4]) -> [f32; 4] {
+    nodes.map(|node| line[node])
+}
+
+/// The differences along x, those along y and the values, each interpolated in x and y at four nodes in z.
+#[inline(always)]
+fn across_lines(
+    wx: [f32; 2],
+    wy: [f32; 2],
+    line: impl Fn(usize, usize) -> [f32; 4],
+) -> [[f32; 4]; 3] {
     let mut sums = [[0.0; 4]; 3];
-    let mut add = |axis: usize, i: usize, j: usize, weight: f32| {
-        let start = (xs[i] * mesh + ys[j]) * mesh;
-        let line: [f32; 4] = if zs[3] == zs[0] + 3 {
-            *potential[start + zs[0]..].first_chunk().expect("four nodes")
-        } else {
-            std::array::from_fn(|k| potential[start + zs[k]])
-        };
-        for (sum, value) in sums[axis].iter_mut().zip(line) {
-            *sum += weight * value;
+    for (i, j) in [(1, 1), (1, 2), (2, 1), (2, 2)] {
+        let (weight, here) = (wx[i - 1] * wy[j - 1], line(i, j));
+        let (left, right, down, up) =
+            (line(i - 1, j), line(i + 1, j), line(i, j - 1), line(i, j + 1));
+        for k in 0..4 {
+            sums[0][k] += weight * (right[k] - left[k]);
+            sums[1][k] += weight * (up[k] - down[k]);
+            sums[2][k] += weight * here[k];
         }
-    };
-    for inner in 1..3 {
-        for any in 0..4 {
-            add(0, any, inner, dx[any] * wy[inner]);
-            add(1, inner, any, wx[inner] * dy[any]);
-        }
-        add(2, inner, 1, wx[inner] * wy[1]);
-        add(2, inner, 2, wx[inner] * wy[2]);
     }
-    let along_z = |sums: [f32; 4], w: [f32; 4]| {
-        0.5 * mesh as f32 * ((sums[0] * w[0] + sums[2] * w[2]) + (sums[1] * w[1] + sums[3] * w[3]))
-    };
-    [along_z(sums[0], wz), along_z(sums[1], wz), along_z(sums[2], dz)]
+    sums
 }

@@ -10,8 +10,8 @@ use crate::numerics::fft::{Fft, Modes, contiguous_mut, frequency, length_squared
 use crate::numerics::math::{cube, square};
 use crate::numerics::simd::vectorised;
 
-/// The most rows that pass over a plane while it is in the cache.
-const LARGEST_BATCH: usize = 32;
+/// The most rows that pass over a plane while it is in the cache: one to each bit of a mask.
+const LARGEST_BATCH: usize = u32::BITS as usize;
 /// The modes of a batch take no more room than this many whole transforms.
 const BATCH_GRIDS: usize = 4;
 

@@ -6,7 +6,8 @@
 use ndarray::{Array3, ArrayView3};
 use rayon::prelude::*;
 
-use super::collapse::{Collapse, Distribution, Table};
+use super::collapse::Collapse;
+use super::filtered::{Barriers, Field, crossings};
 use super::spectrum::{self, Shells, Spectra};
 use super::{Error, Progress, Sources, Space, Volume, check_positive, grid_bytes};
 use crate::numerics::fft::{Fft, Modes, contiguous_mut, length_squared, mode};
@@ -62,12 +63,8 @@ pub fn spectra(
     for group in order.chunk_by(|&a, &b| top_cutoff(a) == top_cutoff(b)) {
         let top = Field::filtered(&universe.modes, top_cutoff(group[0]));
         for batch in group.chunks(shells.batch()) {
-            let sources: Vec<Sources> = batch.iter().map(|&row| design[row]).collect();
-            let populations: Vec<Population> = sources
-                .par_chunk_by(|a, b| (a.m_min, a.r_mfp) == (b.m_min, b.r_mfp))
-                .map(|alike| universe.population(&top, alike))
-                .collect();
-            let measured = shells.measure(batch.len(), &brightness, |x| painter(&populations, x));
+            let rows = universe.batch(&top, &Vec::from_iter(batch.iter().map(|&row| design[row])));
+            let measured = shells.measure(batch.len(), &brightness, |x| rows.painter(x));
             batch.iter().zip(measured).for_each(|(&row, measured)| spectra.set(row, measured));
             done += batch.len();
             progress(done, design.len());
@@ -84,10 +81,10 @@ pub fn neutral_field(
 ) -> Result<Array3<f32>, Error> {
     let universe = Universe::new(volume, density, &[sources])?;
     let top = Field::filtered(&universe.modes, cutoff(volume, top_radius(volume, sources.r_mfp)));
-    let populations = [universe.population(&top, &[sources])];
+    let row = universe.batch(&top, &[sources]);
     let mut field = Array3::zeros(density.dim());
     (field.outer_iter_mut().into_par_iter().enumerate())
-        .for_each(|(x, plane)| painter(&populations, x)(contiguous_mut(plane)));
+        .for_each(|(x, plane)| row.painter(x)(contiguous_mut(plane)));
     Ok(field)
 }
 
@@ -109,65 +106,13 @@ fn cutoff(volume: &Volume, radius: f64) -> usize {
     square(SHARP_EDGE / (radius.max(cell_radius(volume)) * volume.fundamental())) as usize
 }
 
-/// The overdensity on one scale.
-struct Field {
-    cells: usize,
-    values: Vec<f32>,
-    /// The highest value on each line of sight. Most lines never reach a barrier, and are not read.
-    peaks: Vec<f32>,
-    distribution: Distribution,
-}
-
-impl Field {
-    fn new(cells: usize, mut values: Vec<f32>) -> Self {
-        let mut range = [f32::INFINITY, -1.0];
-        let floor_and_find_peak = |line: &mut [f32]| {
-            // Positive numbers are ordered as their bits are, and integer extremes vectorise.
-            let (least, most) = vectorised(
-                #[inline(always)]
-                || {
-                    line.iter_mut().fold((u32::MAX, 0), |(least, most), delta| {
-                        *delta = delta.max(-1.0 + 1e-7);
-                        let bits = (1.0 + *delta).to_bits();
-                        (least.min(bits), most.max(bits))
-                    })
-                },
-            );
-            let peak = (f32::from_bits(most).next_up() - 1.0).next_up();
-            range = [range[0].min(f32::from_bits(least) - 1.0), range[1].max(peak)];
-            peak
-        };
-        let peaks = values.chunks_mut(cells).map(floor_and_find_peak).collect();
-        Self { cells, distribution: Distribution::new(&values, range), values, peaks }
-    }
-
-    fn filtered(modes: &Modes, cutoff: usize) -> Self {
-        let cells = modes.dim().0;
-        let (fft, scale) = (Fft::pruned(cells, cutoff.isqrt()), cube(cells as f64).recip() as f32);
-        let kept = fft.modes_from(|m| {
-            if length_squared(m) <= cutoff { mode(modes, m) * scale } else { Default::default() }
-        });
-        Self::new(cells, fft.inverse(kept).into_raw_vec_and_offset().0)
-    }
-}
-
 /// What all rows of a design share.
 struct Universe<'a> {
     volume: &'a Volume,
     power: LinearPower,
     modes: Modes,
-    unfiltered: Field,
-    /// Each radius of the ladder with its field and σ.
-    rungs: Vec<(f64, Field, f64)>,
-}
-
-/// The rows that share M_min and R_mfp.
-struct Population<'a> {
-    /// The unfiltered field first.
-    fields: Vec<&'a Field>,
-    table: Table,
-    /// ζ, and the barrier of each field.
-    rows: Vec<(f32, Vec<f32>)>,
+    /// The radius, field and σ of the cell itself, and then of each radius of the ladder.
+    scales: Vec<(f64, Field, f64)>,
 }
 
 impl<'a> Universe<'a> {
@@ -184,20 +129,25 @@ impl<'a> Universe<'a> {
         let power = volume.cosmology.linear_power(Transfer::Eh99);
         let modes = Fft::new(volume.cells).forward(density);
         let farthest = design.iter().map(|sources| sources.r_mfp).fold(0.0, f64::max);
-        let radii: Vec<f64> = ladder(volume, farthest).collect();
-        let rung = |radius: f64| {
-            (radius, Field::filtered(&modes, cutoff(volume, radius)), power.sigma_of_radius(radius))
+        let radii =
+            Vec::from_iter([cell_radius(volume)].into_iter().chain(ladder(volume, farthest)));
+        let scale = |(rung, radius): (usize, f64)| {
+            let field = match rung {
+                0 => Field::new(density.iter().copied().collect()),
+                _ => Field::filtered(&modes, cutoff(volume, radius)),
+            };
+            (radius, field, power.sigma_of_radius(radius))
         };
-        let rungs = radii.into_par_iter().map(rung).collect();
-        let unfiltered = Field::new(volume.cells, density.iter().copied().collect());
-        Ok(Self { volume, power, modes, unfiltered, rungs })
+        let scales = radii.into_par_iter().enumerate().map(scale).collect();
+        Ok(Self { volume, power, modes, scales })
     }
 
     /// The brightness that each cell would have if it were neutral, in mK.
     fn brightness(&self, space: Space) -> Vec<f32> {
         let Volume { cosmology, redshift, cells, .. } = *self.volume;
         let mean = cosmology.neutral_brightness(redshift) as f32;
-        let real = self.unfiltered.values.iter().map(|delta| mean * (1.0 + delta));
+        let real =
+            self.scales[0].1.values(0..cells.pow(3)).iter().map(|delta| mean * (1.0 + delta));
         if space == Space::Real {
             return real.collect();
         }
@@ -210,66 +160,99 @@ impl<'a> Universe<'a> {
         real.zip(&gradient).map(|(real, gradient)| real / stretch(gradient)).collect()
     }
 
-    /// `top` is the field at the largest radius of these rows.
-    fn population<'b>(&'b self, top: &'b Field, alike: &[Sources]) -> Population<'b> {
-        let (volume, Sources { m_min, r_mfp, .. }) = (self.volume, alike[0]);
-        let (smallest, largest) = (cell_radius(volume), top_radius(volume, r_mfp));
-        let mut scales = vec![(&self.unfiltered, self.power.sigma_of_radius(smallest))];
-        let rungs = self.rungs.iter().take_while(|(radius, ..)| *radius < largest);
-        scales.extend(rungs.map(|(_, field, sigma)| (field, *sigma)));
-        if largest > smallest {
-            scales.push((top, self.power.sigma_of_radius(largest)));
-        }
-        let growth = volume.cosmology.fitted_growth(volume.redshift);
-        let lightest = growth * self.power.sigma_of_mass(m_min);
+    /// f(δ) on each scale that these sources reach, by its index. One past the last is the largest radius.
+    fn collapses(&self, top: &Field, sources: Sources) -> Vec<(usize, Collapse)> {
+        let Volume { cosmology, redshift, .. } = *self.volume;
+        let growth = cosmology.fitted_growth(redshift);
+        let lightest = growth * self.power.sigma_of_mass(sources.m_min);
         let mean = collapsed_fraction(lightest);
-        let collapse = |&(field, sigma): &(&Field, f64)| {
+        let collapse = |field: &Field, sigma: f64| {
             Collapse::new(square(lightest) - square(growth * sigma), &field.distribution, mean)
         };
-        let collapses: Vec<Collapse> = scales.iter().map(collapse).collect();
-        let row = |&Sources { zeta, .. }: &Sources| {
-            let barriers = collapses.iter().map(|collapse| collapse.barrier(zeta)).collect();
-            ((zeta as f32).min(f32::MAX), barriers)
-        };
-        Population {
-            fields: scales.iter().map(|&(field, _)| field).collect(),
-            table: collapses[0].table(LEAST_SOURCE * m_min / volume.cell_mass()),
-            rows: alike.iter().map(row).collect(),
+        let largest = top_radius(self.volume, sources.r_mfp);
+        let below = self.scales.partition_point(|&(radius, ..)| radius < largest);
+        let scales = self.scales[..below.max(1)].iter();
+        let mut collapses =
+            Vec::from_iter(scales.map(|(_, field, sigma)| collapse(field, *sigma)).enumerate());
+        if below > 0 {
+            collapses.push((self.scales.len(), collapse(top, self.power.sigma_of_radius(largest))));
         }
+        collapses
+    }
+
+    /// Prepares at most 32 rows. `top` is the field at their largest radius.
+    fn batch<'b>(&'b self, top: &'b Field, rows: &[Sources]) -> Batch<'b> {
+        let populations: Vec<_> = rows
+            .par_chunk_by(|a, b| (a.m_min, a.r_mfp) == (b.m_min, b.r_mfp))
+            .map(|alike| (alike, self.collapses(top, alike[0])))
+            .collect();
+        let fields = self.scales.iter().map(|(_, field, _)| field).chain([top]);
+        let mut batch = Batch {
+            area: self.volume.cells.pow(2),
+            fields: fields.map(|field| (field, Barriers::new())).collect(),
+            rows: Vec::new(),
+        };
+        for (alike, collapses) in populations {
+            let least = (LEAST_SOURCE * alike[0].m_min / self.volume.cell_mass()) as f32;
+            let mut new_haloes = Some((collapses[0].1, least));
+            for &Sources { zeta, .. } in alike {
+                let bit = 1 << batch.rows.len();
+                for (scale, collapse) in &collapses {
+                    batch.fields[*scale].1.push((collapse.barrier(zeta), bit));
+                }
+                batch.rows.push(Row {
+                    zeta: (zeta as f32).min(f32::MAX),
+                    bit,
+                    new_haloes: new_haloes.take(),
+                });
+            }
+        }
+        for (_, barriers) in &mut batch.fields {
+            barriers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        batch
     }
 }
 
-/// A function that writes x_HI on the plane `x`, for one row of the populations after another.
-fn painter(populations: &[Population], x: usize) -> impl FnMut(&mut [f32]) {
-    let cells = populations[0].fields[0].cells;
-    let (lines, plane) = (x * cells..(x + 1) * cells, x * cells * cells..(x + 1) * cells * cells);
-    let mut fractions = vec![0.0; plane.len()];
-    let mut rows =
-        populations.iter().flat_map(|all| all.rows.iter().enumerate().map(move |row| (all, row)));
-    move |neutral| {
-        let (population, (place, (zeta, barriers))) = rows.next().expect("one call per row");
-        if place == 0 {
-            population.table.fill(&population.fields[0].values[plane.clone()], &mut fractions);
-        }
-        let zeta = *zeta;
-        vectorised(
-            #[inline(always)]
-            || {
-                for (neutral, fraction) in neutral.iter_mut().zip(&fractions) {
-                    *neutral = (1.0 - zeta * fraction).max(0.0);
-                }
-                for (field, &barrier) in population.fields.iter().zip(barriers) {
-                    let density = field.values[plane.clone()].chunks_exact(cells);
-                    let sights = neutral.chunks_exact_mut(cells).zip(density);
-                    for ((neutral, density), &peak) in sights.zip(&field.peaks[lines.clone()]) {
-                        if peak > barrier {
-                            for (neutral, &delta) in neutral.iter_mut().zip(density) {
-                                *neutral *= f32::from(delta <= barrier);
-                            }
-                        }
+/// Rows that are ionised together.
+struct Batch<'a> {
+    /// The cells of a plane.
+    area: usize,
+    /// The unfiltered field first.
+    fields: Vec<(&'a Field, Barriers)>,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    zeta: f32,
+    /// What marks the cells that this row ionises fully.
+    bit: u32,
+    /// f(δ) of single cells and the least source, unless they are those of the row before.
+    new_haloes: Option<(Collapse, f32)>,
+}
+
+impl Batch<'_> {
+    /// A function that writes x_HI on the plane `x`, for one row after another.
+    fn painter(&self, x: usize) -> impl FnMut(&mut [f32]) {
+        let plane = x * self.area..(x + 1) * self.area;
+        let (density, ionised) =
+            (self.fields[0].0.values(plane.clone()), crossings(&self.fields, plane));
+        let (mut fractions, mut rows) = (vec![0.0; self.area], self.rows.iter());
+        move |neutral| {
+            let &Row { zeta, bit, new_haloes } = rows.next().expect("one call per row");
+            if let Some((collapse, least)) = new_haloes {
+                collapse.fill(density, least, &mut fractions);
+            }
+            let cells = fractions.iter().zip(&ionised);
+            vectorised(
+                #[inline(always)]
+                move || {
+                    for (neutral, (fraction, ionised)) in neutral.iter_mut().zip(cells) {
+                        let partly = (1.0 - zeta * fraction).max(0.0);
+                        *neutral = if ionised & bit == 0 { partly } else { 0.0 };
                     }
-                }
-            },
-        );
+                },
+            );
+        }
     }
 }
