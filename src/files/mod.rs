@@ -13,3 +13,4 @@ mod tests;
 pub use self::csv_writer::CsvWriter;
 pub use self::error::FileError;
 pub use self::table::{MAX_TABLE_BYTES, Table};
+pub mod reionyuga;
