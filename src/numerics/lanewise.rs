@@ -13,28 +13,33 @@ pub trait Lanewise<const READ: usize, const WRITE: usize>: Copy {
     fn lanes<S: Simd>(self, simd: S, read: [S::f32s; READ], write: &mut [S::f32s; WRITE]);
 
     /// Applies the function to the first `width` columns of as many lines as `write[0]` has.
-    fn apply(self, width: usize, read: [&[Line]; READ], write: [&mut [Line]; WRITE]) {
-        dispatch(Kernel { function: self, width, read, write });
+    #[inline(always)]
+    fn apply(&self, width: usize, read: [&[Line]; READ], write: [&mut [Line]; WRITE]) {
+        // By reference: copying arguments that were only just stored would stall the processor.
+        dispatch(&mut Kernel { function: self, width, read, write });
     }
 }
 
 struct Kernel<'a, F, const READ: usize, const WRITE: usize> {
-    function: F,
+    function: &'a F,
     width: usize,
     read: [&'a [Line]; READ],
     write: [&'a mut [Line]; WRITE],
 }
 
 impl<F: Lanewise<READ, WRITE>, const READ: usize, const WRITE: usize> WithSimd
-    for Kernel<'_, F, READ, WRITE>
+    for &mut Kernel<'_, F, READ, WRITE>
 {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { function, width, read, mut write } = self;
+        let (function, width, count) = (*self.function, self.width, self.write[0].len());
+        // Lengths that are plainly equal keep bounds checks out of the loop.
+        let read = self.read.map(|lines| &lines[..count]);
+        let mut write = self.write.each_mut().map(|lines| &mut lines[..count]);
         let zero = simd.splat_f32s(0.0);
-        for line in 0..write[0].len() {
+        for line in 0..count {
             for vector in 0..width.min(PANEL) / S::F32_LANES {
                 let (mut given, mut changed) = ([zero; READ], [zero; WRITE]);
                 for (value, lines) in given.iter_mut().zip(&read) {

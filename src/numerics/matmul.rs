@@ -8,14 +8,54 @@ use pulp::{Simd, WithSimd};
 use super::panels::{Line, PANEL, Panels};
 use super::simd::dispatch;
 
+/// The values in a cache line.
+const CACHE_LINE: usize = 16;
 /// The rows that are summed at once, in registers.
 pub const TILE: usize = 6;
+
+/// Some rows of an array that is stored by rows, read where they lie.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    /// The whole array.
+    pub values: &'a [f32],
+    /// The length of its rows.
+    pub columns: usize,
+    /// The indices of the rows. A product prefetches those that follow the ones it uses.
+    pub chosen: &'a [usize],
+}
+
+impl<'a> Selection<'a> {
+    /// One of the chosen rows.
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &'a [f32] {
+        &self.values[self.chosen[row] * self.columns..][..self.columns]
+    }
+
+    /// Starts loading a value: the processor cannot foresee the addresses of shuffled rows.
+    #[inline(always)]
+    fn prefetch(&self, index: usize, column: usize) {
+        let _address = self.values.as_ptr().wrapping_add(index * self.columns + column);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+        }
+    }
+}
+
+/// The left factor of a product.
+#[derive(Clone, Copy)]
+pub enum Left<'a> {
+    /// A whole matrix.
+    Panels(&'a Panels),
+    /// Rows picked from an array.
+    Rows(Selection<'a>),
+}
 
 /// Some rows of one panel of `start + left × right`.
 #[derive(Clone, Copy)]
 pub struct Product<'a> {
     /// The left factor.
-    pub left: &'a Panels,
+    pub left: Left<'a>,
     /// Whether to use the transpose of `left`. The rows wanted must then lie in one of its panels.
     pub transposed: bool,
     /// The first row wanted.
@@ -31,7 +71,7 @@ pub struct Product<'a> {
 impl Product<'_> {
     /// Computes as many rows as `out` has.
     pub fn write(&self, out: &mut [Line]) {
-        dispatch(Kernel { product: self, out });
+        dispatch(&mut Kernel { product: self, out });
     }
 
     #[inline(always)]
@@ -64,28 +104,51 @@ impl Product<'_> {
         out: &mut [Line; ROWS],
     ) {
         let mut sums = [load::<S, VECTORS>(self.start, first); ROWS];
-        if self.transposed {
-            let column = row % PANEL;
-            assert!(column + ROWS <= PANEL);
-            for (left, right) in self.left.panel(row / PANEL).iter().zip(self.right) {
-                let right = load::<S, VECTORS>(right, first);
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    accumulate(simd, sums, left.0[column + row], right);
-                }
-            }
-        } else {
-            for (panel, right) in self.right.chunks(PANEL).enumerate() {
-                let left = &self.left.panel(panel)[row..][..ROWS];
-                for (term, right) in (0..PANEL).zip(right) {
-                    let right = load::<S, VECTORS>(right, first);
-                    for (row, sums) in sums.iter_mut().enumerate() {
-                        accumulate(simd, sums, left[row].0[term], right);
+        match (self.left, self.transposed) {
+            (Left::Panels(left), false) => {
+                for (panel, right) in self.right.chunks(PANEL).enumerate() {
+                    let left = &left.panel(panel)[row..][..ROWS];
+                    for (term, right) in (0..PANEL).zip(right) {
+                        accumulate(simd, &mut sums, |row| left[row].0[term], right, first);
                     }
                 }
             }
+            (Left::Panels(left), true) => {
+                let column = row % PANEL;
+                assert!(column + ROWS <= PANEL);
+                for (left, right) in left.panel(row / PANEL).iter().zip(self.right) {
+                    accumulate(simd, &mut sums, |row| left.0[column + row], right, first);
+                }
+            }
+            (Left::Rows(left), false) => {
+                let terms = self.right.len();
+                let rows: [&[f32]; ROWS] = std::array::from_fn(|i| &left.row(row + i)[..terms]);
+                let next = &left.chosen[row + ROWS..];
+                for start in (0..terms).step_by(CACHE_LINE) {
+                    next.iter().take(TILE).for_each(|&index| left.prefetch(index, start));
+                    for term in start..terms.min(start + CACHE_LINE) {
+                        accumulate(
+                            simd,
+                            &mut sums,
+                            |row| rows[row][term],
+                            &self.right[term],
+                            first,
+                        );
+                    }
+                }
+            }
+            (Left::Rows(left), true) => {
+                for (&index, right) in left.chosen.iter().zip(self.right) {
+                    left.prefetch(index, row + CACHE_LINE);
+                    let left = &left.values[index * left.columns + row..][..ROWS];
+                    accumulate(simd, &mut sums, |row| left[row], right, first);
+                }
+            }
         }
-        for (out, sums) in out.iter_mut().zip(sums) {
-            S::as_mut_simd_f32s(&mut out.0).0[first..][..VECTORS].copy_from_slice(&sums);
+        for (out, sums) in out.iter_mut().zip(&sums) {
+            for (vector, sum) in sums.iter().enumerate() {
+                S::as_mut_simd_f32s(&mut out.0).0[first + vector] = *sum;
+            }
         }
     }
 }
@@ -95,16 +158,21 @@ fn load<S: Simd, const VECTORS: usize>(line: &Line, first: usize) -> [S::f32s; V
     *S::as_simd_f32s(&line.0).0[first..].first_chunk().expect("a tile lies within its panel")
 }
 
+/// Adds one term to each sum of a tile.
 #[inline(always)]
-fn accumulate<S: Simd, const VECTORS: usize>(
+fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    sums: &mut [S::f32s; VECTORS],
-    left: f32,
-    right: [S::f32s; VECTORS],
+    sums: &mut [[S::f32s; VECTORS]; ROWS],
+    left: impl Fn(usize) -> f32,
+    right: &Line,
+    first: usize,
 ) {
-    let left = simd.splat_f32s(left);
-    for vector in 0..VECTORS {
-        sums[vector] = simd.mul_add_f32s(left, right[vector], sums[vector]);
+    let right = load::<S, VECTORS>(right, first);
+    for (row, sums) in sums.iter_mut().enumerate() {
+        let left = simd.splat_f32s(left(row));
+        for (sum, right) in sums.iter_mut().zip(&right) {
+            *sum = simd.mul_add_f32s(left, *right, *sum);
+        }
     }
 }
 
@@ -113,12 +181,12 @@ struct Kernel<'a> {
     out: &'a mut [Line],
 }
 
-impl WithSimd for Kernel<'_> {
+impl WithSimd for &mut Kernel<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { product, out } = self;
+        let Kernel { product, out } = self;
         let (row, out) = tiles::<S, TILE>(simd, product, product.row, out);
         let (row, out) = tiles::<S, 4>(simd, product, row, out);
         let (row, out) = tiles::<S, 2>(simd, product, row, out);

@@ -1,6 +1,6 @@
 //! Single-precision matrices, stored in the order in which the product kernel reads them.
 
-use ndarray::{Array2, ArrayView1, ArrayView2};
+use ndarray::{Array2, ArrayView2};
 use pulp::{Simd, WithSimd};
 
 use super::simd::dispatch;
@@ -56,7 +56,7 @@ impl Panels {
     pub fn from_array(array: ArrayView2<f32>) -> Self {
         let mut matrix = Self::zeros(array.nrows(), array.ncols());
         for (row, values) in array.outer_iter().enumerate() {
-            matrix.set_row(row, values);
+            matrix.set_row(row, &values.to_vec());
         }
         matrix
     }
@@ -112,24 +112,16 @@ impl Panels {
     }
 
     /// Overwrites one row.
-    pub fn set_row(&mut self, row: usize, values: ArrayView1<f32>) {
+    #[inline]
+    pub fn set_row(&mut self, row: usize, values: &[f32]) {
         assert_eq!(values.len(), self.columns, "a row of the wrong width");
-        let values = values.as_standard_layout();
-        let (whole, rest) = values.as_slice().expect("the layout is standard").as_chunks();
-        super::simd::vectorised(
-            #[inline(always)]
-            || {
-                for (panel, values) in whole.iter().enumerate() {
-                    self.lines[panel * self.rows + row].0 = *values;
-                }
-            },
-        );
-        if !rest.is_empty() {
-            self.lines[whole.len() * self.rows + row].0[..rest.len()].copy_from_slice(rest);
+        for (panel, values) in values.chunks(PANEL).enumerate() {
+            self.lines[panel * self.rows + row].0[..values.len()].copy_from_slice(values);
         }
     }
 
     /// Copies one row out.
+    #[inline]
     pub fn copy_row(&self, row: usize, out: &mut [f32]) {
         for (panel, out) in out.chunks_mut(PANEL).enumerate() {
             out.copy_from_slice(&self.panel(panel)[row].0[..out.len()]);

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use dfdx::prelude::{
     Axis, Backward, Cpu, MeanTo, NoneTape, OwnedTape, PutTape, Rank0, Tape, Tensor, TensorFromVec,
 };
-use ndarray::{Array2, aview1};
 
+use super::model::select;
 use super::optimizer::Update;
 use super::stack::Stack;
 use super::{Head, Loss, Rows};
 use crate::learn::posterior::{Plane, negative_log_density};
+use crate::numerics::matmul::Selection;
 use crate::numerics::panels::Panels;
 
 /// Keeps the slope of a row's root-mean-square error finite when that error is zero.
@@ -25,27 +26,26 @@ pub struct Objective {
 }
 
 impl Objective {
-    /// Trains on the chosen rows, and returns their loss before the update.
+    /// Trains on the first `count` rows in `order`, and returns their loss before the update.
     pub fn step(
         &self,
         shared: &Arc<Mutex<Stack>>,
-        rows: &Rows,
-        chosen: &[usize],
+        rows: &Arc<Rows>,
+        order: &[usize],
+        count: usize,
         update: Update,
         threaded: bool,
     ) -> f64 {
-        let count = chosen.len();
         let planes = {
             let Stack { network, values, deltas, .. } =
                 &mut *shared.lock().expect("no step panics");
-            for (row, &index) in chosen.iter().enumerate() {
-                values[0].set_row(row, rows.inputs.row(index));
-            }
-            network.forward(values, Some(deltas), count, threaded);
-            self.planes(&values[values.len() - 1], &rows.targets, chosen)
+            let examples = select(rows.inputs.view(), order);
+            let outputs = network.forward(examples, count, values, Some(deltas), threaded);
+            self.planes(outputs, select(rows.targets.view(), &order[..count]))
         };
         let ghosts: Vec<_> = planes.iter().map(Tensor::ghost).collect();
         let (shared, clip) = (shared.clone(), self.clip);
+        let (held, chosen) = (rows.clone(), order[..count].to_vec());
         let mut tape = OwnedTape::<f32, Cpu>::default();
         tape.add_backward_op(move |gradients| {
             let mut stack = shared.lock().expect("no step panics");
@@ -59,9 +59,9 @@ impl Objective {
                 limit_norm(&mut joined, clip);
             }
             for (row, values) in joined.chunks(deltas.columns()).enumerate() {
-                deltas.set_row(row, aview1(values));
+                deltas.set_row(row, values);
             }
-            stack.backward(count, update, threaded);
+            stack.backward(select(held.inputs.view(), &chosen), count, update, threaded);
             Ok(())
         });
         let loss = self.loss(planes, rows.targets.ncols(), tape);
@@ -71,25 +71,23 @@ impl Objective {
     }
 
     /// The loss of the outputs for the chosen rows.
-    pub fn score(&self, outputs: &Panels, targets: &Array2<f32>, chosen: &[usize]) -> f64 {
-        let planes = self.planes(outputs, targets, chosen);
-        self.loss(planes, targets.ncols(), NoneTape).as_vec()[0].into()
+    pub fn score(&self, outputs: &Panels, targets: Selection) -> f64 {
+        let planes = self.planes(outputs, targets);
+        self.loss(planes, targets.columns, NoneTape).as_vec()[0].into()
     }
 
     /// The outputs as tensors, less the target from each that estimates one.
     ///
     /// dfdx is quick only on whole contiguous tensors, so each quantity of a mixture gets its own.
-    fn planes(&self, outputs: &Panels, targets: &Array2<f32>, chosen: &[usize]) -> Vec<Plane> {
-        let (rows, columns) = (chosen.len(), outputs.columns());
+    fn planes(&self, outputs: &Panels, targets: Selection) -> Vec<Plane> {
+        let (rows, columns) = (targets.chosen.len(), outputs.columns());
+
         let mut values = vec![0.0; rows * columns];
         for (row, values) in values.chunks_mut(columns).enumerate() {
             outputs.copy_row(row, values);
-            let targets = targets.row(chosen[row]);
+            let targets = targets.row(row);
             match self.head {
-                Head::Point(_) => {
-                    let mut errors = ndarray::aview_mut1(values);
-                    errors -= &targets;
-                }
+                Head::Point(_) => values.iter_mut().zip(targets).for_each(|(x, t)| *x -= t),
                 Head::Mixture { components } => {
                     for (means, target) in values.chunks_mut(components).zip(targets) {
                         means.iter_mut().for_each(|mean| *mean -= target);

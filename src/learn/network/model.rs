@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use super::crew::share;
 use super::{Activation, Init, Layer};
 use crate::numerics::lanewise::{Add, Lanewise};
-use crate::numerics::matmul::Product;
-use crate::numerics::panels::{Line, Panels, Place};
+use crate::numerics::matmul::{Left, Product, Selection};
+use crate::numerics::panels::{Line, PANEL, Panels, Place};
 use crate::numerics::random::{Stream, fill_normal, uniform};
 
 /// The rows that go through the network at once outside training.
@@ -56,16 +56,29 @@ impl Dense {
         let Shape { inputs, outputs, .. } = shape;
         Self { shape, weights: Panels::zeros(inputs, outputs), bias: Panels::zeros(1, outputs) }
     }
+}
 
-    /// One piece of the sums before activation. `earlier` ends with this product's input.
-    fn sums(&self, earlier: &[Panels], Place { panel, row, width }: Place, out: &mut [Line]) {
-        let (right, start) = (self.weights.panel(panel), &self.bias.panel(panel)[0]);
-        let left = &earlier[earlier.len() - 1];
-        Product { left, transposed: false, row, right, width, start }.write(out);
-        if self.shape.closes_block {
-            Add.apply(width, [&earlier[earlier.len() - 2].panel(panel)[row..]], [out]);
+/// The input of a product, given the network's inputs and the outputs of all earlier products.
+pub(super) fn input<'a>(inputs: Selection<'a>, earlier: &'a [Panels]) -> Left<'a> {
+    earlier.last().map_or(Left::Rows(inputs), Left::Panels)
+}
+
+/// Adds a residual block's input to a piece of its output.
+fn add_block_input(input: Left, Place { panel, row, width }: Place, out: &mut [Line]) {
+    match input {
+        Left::Panels(input) => Add.apply(width, [&input.panel(panel)[row..]], [out]),
+        Left::Rows(input) => {
+            for (row, out) in (row..).zip(out) {
+                out.0.iter_mut().zip(&input.row(row)[panel * PANEL..]).for_each(|(y, x)| *y += x);
+            }
         }
     }
+}
+
+/// Some rows of an array, which must be in standard layout.
+pub(super) fn select<'a>(array: ArrayView2<'a, f32>, chosen: &'a [usize]) -> Selection<'a> {
+    let values = array.to_slice().expect("the layout is standard");
+    Selection { values, columns: array.ncols(), chosen }
 }
 
 /// A trained network.
@@ -92,8 +105,8 @@ impl Network {
                         0.05
                     }
                 };
-                let scaled = ndarray::aview1(&values).mapv(|value| (scale * value) as f32);
-                dense.weights.set_row(row, scaled.view());
+                let scaled: Vec<f32> = values.iter().map(|value| (scale * value) as f32).collect();
+                dense.weights.set_row(row, &scaled);
             }
             dense
         };
@@ -115,18 +128,19 @@ impl Network {
     /// # Panics
     /// If the rows are not [`Self::input_width`] wide.
     pub fn predict(&self, inputs: ArrayView2<f32>) -> Array2<f32> {
+        assert_eq!(inputs.ncols(), self.input_width(), "inputs of the wrong width");
         let (rows, width) = (inputs.nrows(), self.output_width());
+        let all: Vec<usize> = (0..rows.min(CHUNK)).collect();
         let mut outputs = vec![0.0; rows * width];
         outputs.par_chunks_mut(CHUNK * width).enumerate().for_each_init(
-            || self.workspace(rows.min(CHUNK)),
+            || self.workspace(all.len()),
             |values, (chunk, outputs)| {
-                let count = outputs.len() / width;
-                for row in 0..count {
-                    values[0].set_row(row, inputs.row(chunk * CHUNK + row));
-                }
-                self.forward(values, None, count, false);
+                let (first, count) = (chunk * CHUNK, outputs.len() / width);
+                let inputs = inputs.slice_axis(Axis(0), (first..first + count).into());
+                let inputs = inputs.as_standard_layout();
+                let last = self.forward(select(inputs.view(), &all), count, values, None, false);
                 for (row, outputs) in outputs.chunks_mut(width).enumerate() {
-                    values[self.dense.len()].copy_row(row, outputs);
+                    last.copy_row(row, outputs);
                 }
             },
         );
@@ -139,35 +153,43 @@ impl Network {
         matrices.flat_map(Panels::lines).all(finite)
     }
 
-    /// Room for the inputs and for each product's output.
+    /// Room for each product's output.
     pub(super) fn workspace(&self, rows: usize) -> Vec<Panels> {
-        let outputs = self.dense.iter().map(|dense| dense.shape.outputs);
-        [self.input_width()].into_iter().chain(outputs).map(|n| Panels::zeros(rows, n)).collect()
+        self.dense.iter().map(|dense| Panels::zeros(rows, dense.shape.outputs)).collect()
     }
 
-    /// Fills a workspace from its inputs, and `slopes` for each activation that is not linear.
-    pub(super) fn forward(
+    /// Fills a workspace from the first `rows` examples, and `slopes` for each activation that is
+    /// not linear. Returns the outputs.
+    pub(super) fn forward<'a>(
         &self,
-        values: &mut [Panels],
-        mut slopes: Option<&mut [Panels]>,
+        examples: Selection,
         rows: usize,
+        values: &'a mut [Panels],
+        mut slopes: Option<&mut [Panels]>,
         threaded: bool,
-    ) {
+    ) -> &'a Panels {
         for (index, dense) in self.dense.iter().enumerate() {
-            let (earlier, later) = values.split_at_mut(index + 1);
-            let Shape { inputs, outputs, activation, .. } = dense.shape;
+            let (earlier, later) = values.split_at_mut(index);
+            let left = input(examples, earlier);
+            let Shape { inputs, outputs, activation, closes_block } = dense.shape;
             let mut slopes = slopes.as_mut().map(|slopes| slopes[index].pieces(rows));
             let pieces = later[0].pieces(rows);
             let pieces = pieces.map(|piece| (piece, slopes.as_mut().and_then(Iterator::next)));
             share(threaded, rows * inputs * outputs, pieces, |((place, out), slopes)| {
-                dense.sums(earlier, place, out);
+                let Place { panel, row, width } = place;
+                let (right, start) = (dense.weights.panel(panel), &dense.bias.panel(panel)[0]);
+                Product { left, transposed: false, row, right, width, start }.write(out);
+                if closes_block {
+                    add_block_input(input(examples, &earlier[..index - 1]), place, out);
+                }
                 match slopes {
                     _ if activation == Activation::Linear => {}
-                    Some((_, slopes)) => activation.apply(place.width, [], [out, slopes]),
-                    None => activation.apply(place.width, [], [out]),
+                    Some((_, slopes)) => activation.apply(width, [], [out, slopes]),
+                    None => activation.apply(width, [], [out]),
                 }
             });
         }
+        &values[values.len() - 1]
     }
 
     /// The weights by name: `layers.N.weight` of shape `[inputs, outputs]`, and `layers.N.bias`.

@@ -1,11 +1,12 @@
 //! A network in training: its buffers, and the backward pass that updates it.
 
 use super::crew::share;
-use super::model::{CHUNK, Dense, Network, Shape, shapes};
+use super::model::{CHUNK, Dense, Network, Shape, input, shapes};
 use super::optimizer::Update;
+
 use super::{Activation, Layer};
 use crate::numerics::lanewise::{Add, Lanewise, Multiply};
-use crate::numerics::matmul::{Product, TILE, column_sums};
+use crate::numerics::matmul::{Left, Product, Selection, TILE, column_sums};
 use crate::numerics::panels::{Line, Panels, Place};
 
 /// Everything that a step reads and writes, allocated once.
@@ -13,7 +14,7 @@ pub struct Stack {
     pub network: Network,
     /// The optimiser's sums of gradients and of their squares, for each product.
     pub moments: Vec<[Dense; 2]>,
-    /// The batch's inputs, then each product's output.
+    /// Each product's output.
     pub values: Vec<Panels>,
     /// For each product, the activation's slopes, which the backward pass turns into the loss's
     /// gradient with respect to the sums.
@@ -31,7 +32,7 @@ pub fn training_memory(inputs: usize, layers: &[Layer], outputs: usize, batch: u
         [times(8, inputs + 1, outputs), times(1, outputs, inputs), times(2, rows, outputs)]
     };
     // dfdx holds several copies of the outputs and of their gradients.
-    let ends = [times(1, rows, inputs), times(8, rows, outputs)];
+    let ends = [times(8, rows, outputs)];
     shapes(inputs, layers, outputs)
         .into_iter()
         .flat_map(product)
@@ -52,12 +53,12 @@ impl Stack {
     }
 
     /// Carries the last of the `deltas` back through the network, and updates every weight.
-    pub fn backward(&mut self, rows: usize, update: Update, threaded: bool) {
+    pub fn backward(&mut self, examples: Selection, rows: usize, update: Update, threaded: bool) {
         for index in (0..self.deltas.len()).rev() {
             if index > 0 {
                 self.propagate(index, rows, threaded);
             }
-            self.update(index, rows, update, threaded);
+            self.update(index, examples, rows, update, threaded);
         }
     }
 
@@ -74,7 +75,8 @@ impl Stack {
         let (earlier, later) = self.deltas.split_at_mut(index);
         let pieces = earlier[index - 1].pieces(rows);
         share(threaded, rows * inputs * outputs, pieces, |(Place { panel, row, width }, out)| {
-            let (left, right, start) = (&later[0], transpose.panel(panel), &Line::ZERO);
+            let (left, right, start) =
+                (Left::Panels(&later[0]), transpose.panel(panel), &Line::ZERO);
             let gradient = |row, out: &mut [Line]| {
                 Product { left, transposed: false, row, right, width, start }.write(out);
                 if opens_block {
@@ -93,9 +95,16 @@ impl Stack {
     }
 
     /// Updates one product's weights a tile at a time, so that their gradient is never stored.
-    fn update(&mut self, index: usize, rows: usize, update: Update, threaded: bool) {
+    fn update(
+        &mut self,
+        index: usize,
+        examples: Selection,
+        rows: usize,
+        update: Update,
+        threaded: bool,
+    ) {
         let (dense, [sums, squares]) = (&mut self.network.dense[index], &mut self.moments[index]);
-        let (left, deltas) = (&self.values[index], &self.deltas[index]);
+        let (left, deltas) = (input(examples, &self.values[..index]), &self.deltas[index]);
         let Shape { inputs, outputs, .. } = dense.shape;
         let pieces = together([&mut dense.weights, &mut sums.weights, &mut squares.weights]);
         share(threaded, rows * inputs * outputs, pieces, |(Place { panel, row, width }, state)| {
@@ -107,12 +116,12 @@ impl Stack {
             {
                 let gradient = &mut tile[..weights.len()];
                 Product { left, transposed: true, row, right, width, start }.write(gradient);
-                update.apply(width, [gradient], [weights, sums, squares]);
+                update.apply(width, gradient, [weights, sums, squares]);
             }
         });
         for (place, state) in together([&mut dense.bias, &mut sums.bias, &mut squares.bias]) {
             let gradient = column_sums(&deltas.panel(place.panel)[..rows]);
-            update.for_biases().apply(place.width, [&[gradient]], state);
+            update.for_biases().apply(place.width, &[gradient], state);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::checkpoint::{self, Progress};
 use super::crew::Crew;
 use super::loss::Objective;
-use super::model::{CHUNK, Network, shapes};
+use super::model::{CHUNK, Network, select, shapes};
 use super::optimizer::Update;
 use super::stack::Stack;
 use super::{Epoch, Job, Monitor, Rows, TrainError};
@@ -41,6 +41,17 @@ fn part_order(job: &Job, epoch: usize) -> Vec<usize> {
     permutation(&mut job.stream.named("parts").row(epoch as u64), job.source.parts())
 }
 
+/// One part, copied only if it is not stored by rows.
+fn load(job: &Job, part: usize) -> Option<Arc<Rows>> {
+    let rows = job.source.part(part)?;
+    if rows.inputs.is_standard_layout() && rows.targets.is_standard_layout() {
+        return Some(rows);
+    }
+    let [inputs, targets] =
+        [&rows.inputs, &rows.targets].map(|x| x.as_standard_layout().into_owned());
+    Some(Arc::new(Rows { inputs, targets }))
+}
+
 fn lock(stack: &Mutex<Stack>) -> MutexGuard<'_, Stack> {
     stack.lock().expect("no step panics")
 }
@@ -64,7 +75,7 @@ impl<'a> Run<'a> {
     fn start(job: &'a Job, monitor: &'a mut dyn Monitor) -> Result<Self, TrainError> {
         let training = job.training;
         let first = *part_order(job, 0).first().ok_or(TrainError::Stopped)?;
-        let rows = job.source.part(first).ok_or(TrainError::Stopped)?;
+        let rows = load(job, first).ok_or(TrainError::Stopped)?;
         let shapes =
             shapes(rows.inputs.ncols(), job.layers, job.head.outputs(rows.targets.ncols()));
         let network = Network::random(&shapes, training.init, job.stream.named("weights"));
@@ -115,7 +126,7 @@ impl<'a> Run<'a> {
     fn fetch(&mut self, part: usize) -> Result<Arc<Rows>, TrainError> {
         self.held.take_if(|(index, _)| *index != part);
         if self.held.is_none() {
-            self.held = self.job.source.part(part).map(|rows| (part, rows));
+            self.held = load(self.job, part).map(|rows| (part, rows));
         }
         let Some((_, rows)) = &self.held else {
             // A source gives up when a stop is requested, and the work so far must not be lost.
@@ -139,15 +150,17 @@ impl<'a> Run<'a> {
             let Self { objective, stack, progress, batch, .. } = self;
             self.crew.run(self.monitor.threads(), |threaded| {
                 let start = Instant::now();
-                for chosen in order[progress.rows..].chunks(*batch) {
+                while progress.rows < order.len() {
+                    let order = &order[progress.rows..];
+                    let count = order.len().min(*batch);
                     let update = Update::new(training, progress.steps, steps);
-                    let loss = objective.step(stack, &rows, chosen, update, threaded);
+                    let loss = objective.step(stack, &rows, order, count, update, threaded);
                     if progress.steps == 0 {
                         progress.first_loss = loss;
                     }
                     progress.steps += 1;
-                    progress.rows += chosen.len();
-                    progress.loss_sum += loss * chosen.len() as f64;
+                    progress.rows += count;
+                    progress.loss_sum += loss * count as f64;
                     if !loss.is_finite() || start.elapsed() > BURST {
                         break;
                     }
@@ -162,6 +175,8 @@ impl<'a> Run<'a> {
     }
 
     fn validate(&mut self, rows: &Rows) -> Result<f64, TrainError> {
+        let (inputs, targets) =
+            (rows.inputs.as_standard_layout(), rows.targets.as_standard_layout());
         let all: Vec<usize> = (0..rows.inputs.nrows()).collect();
         let mut values = lock(&self.stack).network.workspace(all.len().min(CHUNK));
         let (mut chunks, mut sum) = (all.chunks(CHUNK), 0.0);
@@ -171,11 +186,15 @@ impl<'a> Run<'a> {
             self.crew.run(self.monitor.threads(), |threaded| {
                 let start = Instant::now();
                 for chosen in &mut chunks {
-                    for (row, &index) in chosen.iter().enumerate() {
-                        values[0].set_row(row, rows.inputs.row(index));
-                    }
-                    lock(stack).network.forward(&mut values, None, chosen.len(), threaded);
-                    let loss = objective.score(&values[values.len() - 1], &rows.targets, chosen);
+                    let examples = select(inputs.view(), chosen);
+                    let outputs = lock(stack).network.forward(
+                        examples,
+                        chosen.len(),
+                        &mut values,
+                        None,
+                        threaded,
+                    );
+                    let loss = objective.score(outputs, select(targets.view(), chosen));
                     sum += loss * chosen.len() as f64;
                     if start.elapsed() > BURST {
                         break;

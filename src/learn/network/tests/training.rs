@@ -107,7 +107,7 @@ fn resuming_within_a_part_ends_with_the_same_bits() {
     let mut generator = job.stream.named("rows").numbered(0).row(0);
     let order = crate::numerics::random::permutation(&mut generator, 50);
     let objective = Objective { head: job.head, clip: 0.0, device: Default::default() };
-    let loss = objective.step(&stack, &rows, &order[..16], Update::new(&training, 0, 8), false);
+    let loss = objective.step(&stack, &rows, &order, 16, Update::new(&training, 0, 8), false);
     let progress = Progress {
         rows: 16,
         steps: 1,
@@ -233,6 +233,8 @@ fn a_prediction_does_not_depend_on_the_other_rows() {
     }
     let by_columns = rows.inputs.t().as_standard_layout().into_owned();
     assert_eq!(network.predict(by_columns.t()), all);
+    let rows = Arc::new(Rows { inputs: by_columns.reversed_axes(), targets: rows.targets.clone() });
+    assert!(fit(&job(&[plain(90, Elu), block(20, Silu)], &adam(64, 1), &rows)).0 == network);
 }
 
 #[test]
