@@ -101,7 +101,9 @@ fn cosmology_matches_the_reference_tables() {
         assert_close(COSMOLOGY.growth(z), row["growth_exact"], 1e-4);
         assert_close(COSMOLOGY.fitted_growth(z), row["growth_fit"], 1e-4);
     }
-    for (transfer, name) in [(Transfer::Eh99, "eh99"), (Transfer::NoWiggle, "eh98_nowiggle")] {
+    for (transfer, name) in
+        [(Transfer::Eh99, "eh99"), (Transfer::Eh98, "eh98"), (Transfer::NoWiggle, "eh98_nowiggle")]
+    {
         let power = COSMOLOGY.linear_power(transfer);
         for row in table("cosmology/linear_power.csv") {
             assert_close(power.at(row["k_per_mpc"]), row[&format!("p_{name}_mpc3")], 1e-4);
@@ -147,8 +149,8 @@ fn subgrid_ionisation_matches_21cmfast_on_its_density() {
     }
 }
 
-/// Compares means over seeds: x_HI to 0.01, and Δ² over 0.17–0.35 /Mpc to 10%.
-fn compare_with_21cmfast_seeds(cells: usize, seeds: u64) {
+/// Compares means over seeds: x_HI to `tolerance`, and Δ² over 0.17–0.35 /Mpc to 10%.
+fn compare_with_21cmfast_seeds(cells: usize, seeds: u64, tolerance: f64) {
     let of_grid = |name| table(name).into_iter().filter(|row| row["grid"] == cells as f64);
     let (means, spectra): (Vec<Row>, Vec<Row>) =
         (of_grid("subgrid/means.csv").collect(), of_grid("subgrid/spectra.csv").collect());
@@ -157,6 +159,7 @@ fn compare_with_21cmfast_seeds(cells: usize, seeds: u64) {
     assert_eq!(design.len(), 12);
     let volume = volume(215.0, cells);
     let shells = Shells::between(&volume, &[5.5, 6.5, 7.5, 8.5, 9.5, 10.5, 11.5, 12.5]);
+    let mut agree = true;
     let densities: Vec<_> = (1..=seeds)
         .map(|seed| lagrangian::density(&volume, &Stream::new(seed, 0, "density"), &quiet))
         .collect();
@@ -176,20 +179,22 @@ fn compare_with_21cmfast_seeds(cells: usize, seeds: u64) {
             let (gap, ratio) =
                 (neutral - theirs(&means, "xhi_volume"), power / theirs(&spectra, column));
             println!("{space:?} {sources:?}: x_HI {gap:+.4}, Δ² × {ratio:.3}");
-            assert!(gap.abs() < 0.01 && (neutral < 0.05 || (ratio - 1.0).abs() < 0.1));
+            agree &= gap.abs() < tolerance && (neutral < 0.05 || (ratio - 1.0).abs() < 0.1);
         }
     }
+    assert!(agree);
 }
 
 #[test]
 fn subgrid_route_matches_21cmfast_over_seeds() {
-    compare_with_21cmfast_seeds(64, 5);
+    compare_with_21cmfast_seeds(64, 5, 0.01);
 }
 
 #[test]
 #[ignore = "draws three fields of 384³ cells"]
 fn subgrid_route_matches_21cmfast_at_128_cells() {
-    compare_with_21cmfast_seeds(128, 3);
+    // There are only three reference seeds, and their x_HI differs by up to 0.02.
+    compare_with_21cmfast_seeds(128, 3, 0.02);
 }
 
 #[test]

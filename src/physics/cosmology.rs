@@ -1,11 +1,14 @@
 //! A flat ΛCDM background and its linear matter spectrum. Lengths are comoving Mpc and masses M☉, without h.
 
-use std::f64::consts::{E, PI};
+mod transfer;
+
+use std::f64::consts::PI;
 
 use libm::{cbrt, exp, log, pow, sincos};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::transfer::Shape;
 use crate::numerics::math::{cube, square};
 use crate::numerics::quadrature::simpson;
 use crate::numerics::units::{Quantity, Temperature};
@@ -138,69 +141,12 @@ impl Cosmology {
 /// A fit to the matter transfer function.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transfer {
+    /// Eisenstein & Hu (1998), with baryon wiggles: ReionYuga's.
+    Eh98,
     /// Eisenstein & Hu (1998), without baryon wiggles.
     NoWiggle,
     /// Eisenstein & Hu (1999), without neutrinos: 21cmFAST's default.
     Eh99,
-}
-
-/// The constants of a transfer function that do not depend on k.
-#[derive(Clone, Copy, Debug)]
-struct Shape {
-    transfer: Transfer,
-    sound_horizon: f64,
-    suppression: f64,
-    q_per_k: f64,
-    baryon_share: f64,
-}
-
-impl Shape {
-    fn new(cosmology: &Cosmology, transfer: Transfer) -> Self {
-        let (matter, baryons) =
-            (cosmology.omega_m * square(cosmology.h), cosmology.omega_b * square(cosmology.h));
-        let (f, theta2) = (baryons / matter, square(cosmology.t_cmb.value() / 2.7));
-        let (sound_horizon, suppression) = match transfer {
-            Transfer::NoWiggle => (
-                44.5 * log(9.83 / matter) / (1.0 + 10.0 * pow(baryons, 0.75)).sqrt(),
-                1.0 - 0.328 * f * log(431.0 * matter) + 0.38 * f * f * log(22.3 * matter),
-            ),
-            Transfer::Eh99 => {
-                let (z_equality, k_equality) =
-                    (25_000.0 * matter / square(theta2) - 1.0, 0.0746 * matter / theta2);
-                let b1 = 0.313 * pow(matter, -0.419) * (1.0 + 0.607 * pow(matter, 0.674));
-                let z_drag = 1291.0 * pow(matter, 0.251) / (1.0 + 0.659 * pow(matter, 0.828))
-                    * (1.0 + b1 * pow(baryons, 0.238 * pow(matter, 0.223)));
-                let [r_equality, r_drag] =
-                    [z_equality, z_drag].map(|z| 31_500.0 * baryons / (square(theta2) * (1.0 + z)));
-                let ratio = ((1.0 + r_drag).sqrt() + (r_drag + r_equality).sqrt())
-                    / (1.0 + r_equality.sqrt());
-                let (y, p) = (
-                    (1.0 + z_equality) / (1.0 + z_drag),
-                    (5.0 - (1.0 + 24.0 * (1.0 - f)).sqrt()) / 4.0,
-                );
-                let alpha = (1.0 - f)
-                    * (1.0 - 0.4 * p)
-                    * (1.0 - 0.553 * f + 0.126 * cube(f))
-                    * pow(1.0 + y, -p)
-                    * (1.0 + p / 2.0 * (1.0 + 1.0 / (7.0 * (3.0 - 4.0 * p))) / (1.0 + y));
-                (2.0 / (3.0 * k_equality) * (6.0 / r_equality).sqrt() * log(ratio), alpha.sqrt())
-            }
-        };
-        Self { transfer, sound_horizon, suppression, q_per_k: theta2 / matter, baryon_share: f }
-    }
-
-    fn at(&self, k: f64) -> f64 {
-        let step = 1.0 + square(square(0.43 * k * self.sound_horizon));
-        let q = k * self.q_per_k / (self.suppression + (1.0 - self.suppression) / step);
-        let (l, c) = match self.transfer {
-            Transfer::NoWiggle => (log(2.0 * E + 1.8 * q), 14.2 + 731.0 / (1.0 + 62.5 * q)),
-            Transfer::Eh99 => (
-                log(E + 1.84 * self.suppression * q / (1.0 - 0.949 * self.baryon_share)),
-                14.4 + 325.0 / (1.0 + 60.5 * pow(q, 1.11)),
-            ),
-        };
-        l / (l + c * q * q)
-    }
 }
 
 /// The linear matter spectrum at z = 0.

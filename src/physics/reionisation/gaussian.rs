@@ -22,8 +22,8 @@ fn by_length_squared(volume: &Volume, size: usize, of: impl Fn(f64) -> f64 + Syn
 /// Draws the modes of today's linear density on a grid with `size` points a side.
 ///
 /// Nyquist modes stay empty, since their gradients have no sign.
-pub fn linear_modes(volume: &Volume, size: usize, stream: &Stream) -> Modes {
-    let power = volume.cosmology.linear_power(Transfer::Eh99);
+pub fn linear_modes(volume: &Volume, transfer: Transfer, size: usize, stream: &Stream) -> Modes {
+    let power = volume.cosmology.linear_power(transfer);
     let spread =
         by_length_squared(volume, size, |k| (0.5 * power.at(k) / cube(volume.side)).sqrt());
     let mut modes = Fft::new(size).zeros();

@@ -13,7 +13,7 @@ use crate::numerics::fft::{Fft, Modes, contiguous, contiguous_mut, frequency, le
 use crate::numerics::math::{cube, square};
 use crate::numerics::random::Stream;
 use crate::numerics::simd::vectorised;
-use crate::physics::cosmology::top_hat;
+use crate::physics::cosmology::{Transfer, top_hat};
 
 /// The fine cells of the initial conditions along the side of one cell.
 const REFINEMENT: usize = 3;
@@ -30,7 +30,7 @@ pub fn density(volume: &Volume, stream: &Stream, progress: Progress) -> Array3<f
     let fine = REFINEMENT * volume.cells;
     let [initial, last] =
         [INITIAL_REDSHIFT, volume.redshift].map(|z| volume.cosmology.fitted_growth(z));
-    let linear = linear_modes(volume, fine, stream);
+    let linear = linear_modes(volume, Transfer::Eh99, fine, stream);
     progress(1, 4);
     let orders = [last - initial, 3.0 / 7.0 * (square(last) - square(initial))];
     let (source, linear) = displacement_source(linear, orders);

@@ -13,6 +13,7 @@ use crate::numerics::fft::{Fft, Modes, contiguous, contiguous_mut};
 use crate::numerics::math::{cube, sin_cos_turns, square};
 use crate::numerics::random::Stream;
 use crate::numerics::simd::vectorised;
+use crate::physics::cosmology::Transfer;
 
 /// The nodes of the mesh between one particle and the next.
 const NODES_PER_PARTICLE: usize = 2;
@@ -71,15 +72,20 @@ pub fn simulate(
     let mut times: Vec<f64> =
         (0..).map(|step| START + STEP * f64::from(step)).take_while(|&a| a < end).collect();
     times.push(end);
-    let (mut positions, mut momenta) = zeldovich(volume, mesh, stream, times[0]);
+    let mut positions = zeldovich(volume, mesh, stream, times[0]);
+    let mut momenta = vec![[0.0; 3]; positions.len()];
     let mut gravity = Gravity::new(mesh);
     let mut layers = Layers::new(mesh, positions.len(), |i| positions[i]);
     for (step, &a) in times.iter().enumerate() {
         let (before, after) = (times[step.saturating_sub(1)], *times.get(step + 1).unwrap_or(&a));
         let middle = 0.5 * (a + after);
-        let kick = -1.5 * cosmology.omega_m * 0.5 * (after - before) / (square(a) * expansion(a));
+        let mut kick =
+            -1.5 * cosmology.omega_m * 0.5 * (after - before) / (square(a) * expansion(a));
         let drift = (after - a) / (cube(middle) * expansion(middle));
-        if step > 0 {
+        if step == 0 {
+            // In the growing mode the momentum is proportional to the force.
+            kick -= square(a) * expansion(a) * cosmology.growth_rate(a.recip() - 1.0);
+        } else {
             layers.refile(|i| positions[i]);
         }
         let potential = gravity.potential(&layers);
@@ -95,25 +101,18 @@ pub fn simulate(
     Ok(Particles { positions, velocities })
 }
 
-/// Positions and momenta at the scale factor `a`, by Zel'dovich's approximation.
-fn zeldovich(
-    volume: &Volume,
-    mesh: usize,
-    stream: &Stream,
-    a: f64,
-) -> (Vec<[f32; 3]>, Vec<[f32; 3]>) {
-    let (cosmology, z, row) = (volume.cosmology, a.recip() - 1.0, mesh / NODES_PER_PARTICLE);
-    let scale = cosmology.growth(z) / volume.side;
-    let shifts =
-        displacements(volume, &linear_modes(volume, mesh, stream), NODES_PER_PARTICLE, |_| scale);
+/// The positions at the scale factor `a`, by Zel'dovich's approximation.
+fn zeldovich(volume: &Volume, mesh: usize, stream: &Stream, a: f64) -> Vec<[f32; 3]> {
+    let (row, scale) =
+        (mesh / NODES_PER_PARTICLE, volume.cosmology.growth(a.recip() - 1.0) / volume.side);
+    let density = linear_modes(volume, Transfer::Eh98, mesh, stream);
+    let shifts = displacements(volume, &density, NODES_PER_PARTICLE, |_| scale);
     let shifts = shifts.each_ref().map(|shifts| contiguous(shifts.view()));
-    let to_momentum = (square(a) * cosmology.expansion(z) * cosmology.growth_rate(z)) as f32;
-    let particle = |i: usize| {
+    let position = |i: usize| {
         let home = [i / (row * row), i / row % row, i % row];
-        let position = [0, 1, 2].map(|axis| wrap(home[axis] as f32 / row as f32 + shifts[axis][i]));
-        (position, shifts.map(|shifts| to_momentum * shifts[i]))
+        [0, 1, 2].map(|axis| wrap(home[axis] as f32 / row as f32 + shifts[axis][i]))
     };
-    (0..row.pow(3)).into_par_iter().map(particle).unzip()
+    (0..row.pow(3)).into_par_iter().map(position).collect()
 }
 
 /// Solves Poisson's equation on the mesh.
