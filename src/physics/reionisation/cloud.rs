@@ -8,9 +8,12 @@ use ndarray::Array3;
 use rayon::prelude::*;
 
 use crate::numerics::fft::contiguous_mut;
+use crate::numerics::simd::vectorised;
 
 /// Points are sorted in about this many runs, whatever the number of threads.
 const RUNS: usize = 256;
+/// The points that one task handles.
+pub const TASK: usize = 4096;
 
 /// Brings a position back into the cube.
 #[inline(always)]
@@ -29,15 +32,17 @@ pub fn neighbours(position: f32, cells: usize) -> ([usize; 2], [f32; 2]) {
 
 /// The value of a field at a position.
 #[inline(always)]
-pub fn interpolate(field: &[f32], cells: usize, [x, y, z]: [f32; 3]) -> f32 {
+fn interpolate(field: &[f32], cells: usize, [x, y, z]: [f32; 3]) -> f32 {
     let ((xs, wx), (ys, wy), (zs, wz)) =
         (neighbours(x, cells), neighbours(y, cells), neighbours(z, cells));
-    let line = |i: usize, j: usize| {
-        let start = (xs[i] * cells + ys[j]) * cells;
-        wz[0] * field[start + zs[0]] + wz[1] * field[start + zs[1]]
-    };
-    wx[0] * (wy[0] * line(0, 0) + wy[1] * line(0, 1))
-        + wx[1] * (wy[0] * line(1, 0) + wy[1] * line(1, 1))
+    let mut sum = 0.0;
+    for i in 0..2 {
+        for j in 0..2 {
+            let start = (xs[i] * cells + ys[j]) * cells;
+            sum += wx[i] * wy[j] * (wz[0] * field[start + zs[0]] + wz[1] * field[start + zs[1]]);
+        }
+    }
+    sum
 }
 
 /// Points filed by the layer of cells in x that holds them, so that each plane of a grid can be made
@@ -90,18 +95,43 @@ impl<const N: usize> Layers<N> {
         let cells = self.cells;
         plane.fill(0.0);
         for (side, layer) in [x, (x + cells - 1) % cells].into_iter().enumerate() {
-            for run in self.layer(layer) {
-                for (index, point) in run.clone().zip(&self.points[run]) {
-                    let (z, mass) = parcel(index, point);
-                    let along = point[0] * cells as f32 - layer as f32;
-                    let mass = mass * if side == 0 { 1.0 - along } else { along };
-                    let ((ys, wy), (zs, wz)) = (neighbours(point[1], cells), neighbours(z, cells));
-                    for (j, k) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-                        plane[ys[j] * cells + zs[k]] += mass * wy[j] * wz[k];
+            let (far_plane, parcel, plane) = ((layer + 1 - side) as f32, &parcel, &mut *plane);
+            vectorised(
+                #[inline(always)]
+                move || {
+                    for run in self.layer(layer) {
+                        for (index, point) in run.clone().zip(&self.points[run]) {
+                            let (z, mass) = parcel(index, point);
+                            let mass = mass * (point[0] * cells as i32 as f32 - far_plane).abs();
+                            let ((ys, wy), (zs, wz)) =
+                                (neighbours(point[1], cells), neighbours(z, cells));
+                            for j in 0..2 {
+                                for k in 0..2 {
+                                    plane[ys[j] * cells + zs[k]] += mass * wy[j] * wz[k];
+                                }
+                            }
+                        }
                     }
-                }
-            }
+                },
+            );
         }
+    }
+
+    /// Writes the value of a field at each point.
+    pub fn sample(&self, field: &[f32], values: &mut [f32]) {
+        let cells = self.cells;
+        values.par_chunks_mut(TASK).zip(self.points.par_chunks(TASK)).for_each(
+            |(values, points)| {
+                vectorised(
+                    #[inline(always)]
+                    move || {
+                        for (value, point) in values.iter_mut().zip(points) {
+                            *value = interpolate(field, cells, [point[0], point[1], point[2]]);
+                        }
+                    },
+                );
+            },
+        );
     }
 
     /// The whole grid of points with these masses.

@@ -22,7 +22,7 @@ const INITIAL_REDSHIFT: f64 = 300.0;
 
 /// The most bytes that [`density`] holds at once.
 pub fn memory(cells: usize) -> u64 {
-    grid_bytes(cells.saturating_mul(REFINEMENT).saturating_add(2), 3.0)
+    grid_bytes(cells.saturating_mul(REFINEMENT).saturating_add(2), 3.1)
 }
 
 /// Draws a universe and gives its overdensity δ at the volume's redshift.

@@ -6,7 +6,7 @@
 use ndarray::Array3;
 use rayon::prelude::*;
 
-use super::cloud::{Layers, neighbours, wrap};
+use super::cloud::{Layers, TASK, neighbours, wrap};
 use super::gaussian::{displacements, linear_modes};
 use super::{Error, Progress, Volume, grid_bytes};
 use crate::numerics::fft::{Fft, Modes, contiguous, contiguous_mut};
@@ -21,8 +21,6 @@ const NODES_PER_PARTICLE: usize = 2;
 const START: f64 = 0.008;
 /// The step in the scale factor.
 const STEP: f64 = 0.004;
-/// The particles that one task moves.
-const TASK: usize = 4096;
 
 /// Particles of equal mass that together make up the matter of a volume.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,8 +52,8 @@ pub fn particle_mass(volume: &Volume, count: u64) -> f64 {
 
 /// The most bytes that [`simulate`] holds at once. Finding the haloes takes fewer.
 pub fn memory(mesh: usize) -> u64 {
-    // The potential and its modes; positions, momenta, sorted positions and the velocities returned.
-    grid_bytes(mesh.saturating_add(2), 2.0).saturating_add(particle_count(mesh).saturating_mul(40))
+    // The potential and its modes; per particle a position, a momentum, a sorted copy, and as much to spare.
+    grid_bytes(mesh.saturating_add(2), 2.0).saturating_add(particle_count(mesh).saturating_mul(48))
 }
 
 /// Draws a universe and evolves it to the volume's redshift. The volume's cells play no part.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use ndarray::{Array3, ArrayView3, Zip};
 use rayon::prelude::*;
 
-use super::cloud::{Layers, interpolate, wrap};
+use super::cloud::{Layers, wrap};
 use super::friends::{FEWEST_PARTICLES, Haloes};
 use super::nbody::{Particles, particle_mass};
 use super::spectrum::{self, Measurement, Shells, Spectra, total};
@@ -81,17 +81,16 @@ pub fn spectra(
             });
         }
         (Space::Redshift, Some(particles)) => {
-            let (mut neutral, mut masses) = (Array3::zeros(universe.matter.dim()), Vec::new());
+            let mut neutral = Array3::zeros(universe.matter.dim());
+            let mut masses = vec![0.0; particles.points().len()];
             let each = mean * universe.particle_weight();
             universe.ionise(design, progress, |ratios, rows| {
                 for &row in rows {
                     let neutral_fraction = paint(ratios, design[row].zeta, &mut neutral);
-                    let (field, cells) = (contiguous(neutral.view()), volume.cells);
-                    (particles.points().par_iter())
-                        .map(|&[x, y, z, _]| each * interpolate(field, cells, [x, y, z]))
-                        .collect_into_vec(&mut masses);
+                    particles.sample(contiguous(neutral.view()), &mut masses);
                     let power = shells.power(|x, plane| {
-                        particles.deposit(x, plane, |i, &[.., seen_at]| (seen_at, masses[i]));
+                        particles
+                            .deposit(x, plane, |i, &[.., seen_at]| (seen_at, each * masses[i]));
                     });
                     spectra.set(row, Measurement { power, neutral_fraction });
                 }
