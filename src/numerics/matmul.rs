@@ -3,6 +3,8 @@
 //! Each element is one chain of fused multiply-adds in order of the summed index, so its bits depend
 //! neither on the vector width nor on how the work is divided. No library promises that.
 
+use std::array::from_fn;
+
 use pulp::{Simd, WithSimd};
 
 use super::panels::{Line, PANEL, Panels};
@@ -31,14 +33,24 @@ impl<'a> Selection<'a> {
         &self.values[self.chosen[row] * self.columns..][..self.columns]
     }
 
-    /// Starts loading a value: the processor cannot foresee the addresses of shuffled rows.
+    /// The address of a row of the whole array.
     #[inline(always)]
-    fn prefetch(&self, index: usize, column: usize) {
-        let _address = self.values.as_ptr().wrapping_add(index * self.columns + column);
-        #[cfg(target_arch = "x86_64")]
-        if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
-            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
-        }
+    fn address(&self, index: usize) -> *const f32 {
+        self.values.as_ptr().wrapping_add(index * self.columns)
+    }
+
+    /// Starts loading the beginning of each chosen row.
+    pub fn prefetch(&self) {
+        self.chosen.iter().for_each(|&index| prefetch(self.address(index)));
+    }
+}
+
+/// Starts loading a cache line: the processor cannot foresee the addresses of shuffled rows.
+#[inline(always)]
+fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
     }
 }
 
@@ -121,26 +133,19 @@ impl Product<'_> {
                 }
             }
             (Left::Rows(left), false) => {
-                let terms = self.right.len();
-                let rows: [&[f32]; ROWS] = std::array::from_fn(|i| &left.row(row + i)[..terms]);
-                let next = &left.chosen[row + ROWS..];
-                for start in (0..terms).step_by(CACHE_LINE) {
-                    next.iter().take(TILE).for_each(|&index| left.prefetch(index, start));
-                    for term in start..terms.min(start + CACHE_LINE) {
-                        accumulate(
-                            simd,
-                            &mut sums,
-                            |row| rows[row][term],
-                            &self.right[term],
-                            first,
-                        );
-                    }
+                let rows: [&[f32]; ROWS] = from_fn(|i| &left.row(row + i)[..self.right.len()]);
+                // The next tile's rows take turns, so that each cache line of each is asked for.
+                let next = |i: usize| (row + ROWS + i % TILE).min(left.chosen.len() - 1);
+                let ahead: [_; 8] = from_fn(|i| left.address(left.chosen[next(i)]));
+                for (term, right) in (0..rows[0].len()).zip(self.right) {
+                    prefetch(ahead[term % ahead.len()].wrapping_add(term));
+                    accumulate(simd, &mut sums, |row| rows[row][term], right, first);
                 }
             }
             (Left::Rows(left), true) => {
                 for (&index, right) in left.chosen.iter().zip(self.right) {
-                    left.prefetch(index, row + CACHE_LINE);
                     let left = &left.values[index * left.columns + row..][..ROWS];
+                    prefetch(left.as_ptr().wrapping_add(CACHE_LINE));
                     accumulate(simd, &mut sums, |row| left[row], right, first);
                 }
             }

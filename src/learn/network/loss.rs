@@ -12,7 +12,7 @@ use super::stack::Stack;
 use super::{Head, Loss, Rows};
 use crate::learn::posterior::{Plane, negative_log_density};
 use crate::numerics::matmul::Selection;
-use crate::numerics::panels::Panels;
+use crate::numerics::panels::{PANEL, Panels};
 
 /// Keeps the slope of a row's root-mean-square error finite when that error is zero.
 const LEAST_MEAN_SQUARE: f32 = 1e-12;
@@ -39,9 +39,11 @@ impl Objective {
         let planes = {
             let Stack { network, values, deltas, .. } =
                 &mut *shared.lock().expect("no step panics");
+            let targets = select(rows.targets.view(), &order[..count]);
+            targets.prefetch();
             let examples = select(rows.inputs.view(), order);
             let outputs = network.forward(examples, count, values, Some(deltas), threaded);
-            self.planes(outputs, select(rows.targets.view(), &order[..count]))
+            self.planes(outputs, targets)
         };
         let ghosts: Vec<_> = planes.iter().map(Tensor::ghost).collect();
         let (shared, clip) = (shared.clone(), self.clip);
@@ -82,32 +84,30 @@ impl Objective {
     fn planes(&self, outputs: &Panels, targets: Selection) -> Vec<Plane> {
         let (rows, columns) = (targets.chosen.len(), outputs.columns());
 
-        let mut values = vec![0.0; rows * columns];
-        for (row, values) in values.chunks_mut(columns).enumerate() {
-            outputs.copy_row(row, values);
-            let targets = targets.row(row);
-            match self.head {
-                Head::Point(_) => values.iter_mut().zip(targets).for_each(|(x, t)| *x -= t),
-                Head::Mixture { components } => {
-                    for (means, target) in values.chunks_mut(components).zip(targets) {
-                        means.iter_mut().for_each(|mean| *mean -= target);
-                    }
+        let Head::Mixture { components } = self.head else {
+            let mut errors = Vec::with_capacity(rows * columns);
+            for row in 0..rows {
+                for (panel, targets) in targets.row(row).chunks(PANEL).enumerate() {
+                    let estimates = outputs.panel(panel)[row].0.iter();
+                    errors.extend(estimates.zip(targets).map(|(x, target)| x - target));
                 }
             }
-        }
-        let Head::Mixture { components } = self.head else {
-            return vec![self.device.tensor_from_vec(values, (rows, columns))];
+            return vec![self.device.tensor_from_vec(errors, (rows, columns))];
         };
-        let plane = |first: usize| {
-            let mut plane = vec![0.0; components * rows];
-            for (component, plane) in plane.chunks_mut(rows).enumerate() {
-                for (out, row) in plane.iter_mut().zip(values.chunks_exact(columns)) {
-                    *out = row[first + component];
+        let plane = |group: usize| {
+            let mut plane = Vec::with_capacity(components * rows);
+            for column in group * components..(group + 1) * components {
+                let lines = outputs.panel(column / PANEL)[..rows].iter();
+                let values = lines.map(|line| line.0[column % PANEL]);
+                if group < targets.columns {
+                    plane.extend(values.enumerate().map(|(row, x)| x - targets.row(row)[group]));
+                } else {
+                    plane.extend(values);
                 }
             }
             self.device.tensor_from_vec(plane, (components, rows))
         };
-        (0..columns).step_by(components).map(plane).collect()
+        (0..columns / components).map(plane).collect()
     }
 
     fn loss<T: Tape<f32, Cpu>>(

@@ -148,8 +148,8 @@ impl<'a> Run<'a> {
         while self.progress.rows < order.len() {
             self.poll()?;
             let Self { objective, stack, progress, batch, .. } = self;
-            self.crew.run(self.monitor.threads(), |threaded| {
-                let start = Instant::now();
+            self.crew.train(self.monitor.threads(), |threaded| {
+                let (start, first) = (Instant::now(), progress.rows);
                 while progress.rows < order.len() {
                     let order = &order[progress.rows..];
                     let count = order.len().min(*batch);
@@ -165,6 +165,7 @@ impl<'a> Run<'a> {
                         break;
                     }
                 }
+                progress.rows - first
             });
             if !self.progress.loss_sum.is_finite() {
                 return Err(self.diverged());
@@ -183,7 +184,7 @@ impl<'a> Run<'a> {
         while chunks.len() > 0 {
             self.poll()?;
             let Self { objective, stack, .. } = self;
-            self.crew.run(self.monitor.threads(), |threaded| {
+            self.crew.follow(self.monitor.threads(), |threaded| {
                 let start = Instant::now();
                 for chosen in &mut chunks {
                     let examples = select(inputs.view(), chosen);
