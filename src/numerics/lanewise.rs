@@ -106,3 +106,24 @@ pub fn exponentials<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
     let power_less_one = simd.sub_f32s(power, simd.splat_f32s(1.0));
     (simd.mul_add_f32s(power, series, power), simd.mul_add_f32s(power, series, power_less_one))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::numerics::math::linspace;
+
+    #[test]
+    fn exponentials_agree_with_libm() {
+        for x in linspace(-40.0, 40.0, 20_011).into_iter().chain([1e-3, -1e-10, 1e-20]) {
+            let x = f64::from(x as f32);
+            let (exp, exp_m1) = exponentials(pulp::Scalar, x as f32);
+            assert!((f64::from(exp) / libm::exp(x) - 1.0).abs() < 3e-7, "exp {x}");
+            assert!(
+                (f64::from(exp_m1) - libm::expm1(x)).abs() <= 8e-7 * libm::expm1(x).abs(),
+                "{x}"
+            );
+        }
+        assert_eq!(exponentials(pulp::Scalar, f32::NEG_INFINITY).1, -1.0);
+        assert!(exponentials(pulp::Scalar, f32::NAN).0.is_nan());
+    }
+}

@@ -237,3 +237,41 @@ impl WithSimd for ColumnSums<'_> {
         total
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::numerics::random::{Stream, uniform};
+
+    #[test]
+    fn every_element_is_one_fused_chain() {
+        let mut generator = Stream::new(1, 0, "test").row(0);
+        let mut random =
+            |shape| Array2::from_shape_fn(shape, |_| uniform(&mut generator) as f32 - 0.5);
+        for (rows, terms, columns) in [(1, 1, 1), (13, 70, 17), (75, 9, 40), (130, 129, 129)] {
+            let (a, b) = (random((rows, terms)), random((terms, columns)));
+            let expected = Array2::from_shape_fn((rows, columns), |(i, j)| {
+                (0..terms).fold(0.0, |sum, k| libm::fmaf(a[[i, k]], b[[k, j]], sum))
+            });
+            let right = Panels::from_array(b.view());
+            for (stored, transposed) in [(a.view(), false), (a.t(), true)] {
+                let values: Vec<f32> = stored.outer_iter().rev().flatten().copied().collect();
+                let chosen: Vec<usize> = (0..stored.nrows()).rev().collect();
+                let selection =
+                    Selection { values: &values, columns: stored.ncols(), chosen: &chosen };
+                for left in [Left::Panels(&Panels::from_array(stored)), Left::Rows(selection)] {
+                    let mut product = Panels::zeros(rows, columns);
+                    for (place, out) in product.pieces(rows) {
+                        let (row, width, right) =
+                            (place.row, place.width, right.panel(place.panel));
+                        Product { left, transposed, row, right, width, start: &Line::ZERO }
+                            .write(out);
+                    }
+                    assert_eq!(product.to_array(), expected);
+                }
+            }
+        }
+    }
+}

@@ -12,6 +12,8 @@ use crate::numerics::random::{Stream, fill_normal, uniform};
 
 /// The rows that go through the network at once outside training.
 pub(super) const CHUNK: usize = 128;
+/// The most inputs of a saved network. Padding makes a narrow tensor far larger in memory.
+const MOST_INPUTS: usize = 1 << 20;
 
 /// One matrix product and what follows it. A residual block is two of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -230,7 +232,13 @@ impl Network {
             Ok(Panels::from_array(array.view()))
         };
         let last = layers.len() + layers.iter().filter(|layer| layer.residual).count();
-        let shapes = shapes(length(&name(0, "weight"))?, layers, length(&name(last, "bias"))?);
+        let inputs = length(&name(0, "weight"))?;
+        if inputs > MOST_INPUTS {
+            return Err(format!(
+                "tensor `layers.0.weight` has {inputs} rows; the limit is {MOST_INPUTS}"
+            ));
+        }
+        let shapes = shapes(inputs, layers, length(&name(last, "bias"))?);
         let read = |(index, shape): (usize, Shape)| {
             let weights = matrix(&name(index, "weight"), &[shape.inputs, shape.outputs])?;
             Ok(Dense { shape, weights, bias: matrix(&name(index, "bias"), &[shape.outputs])? })

@@ -9,6 +9,9 @@ use crate::numerics::lanewise::{Add, Lanewise, Multiply};
 use crate::numerics::matmul::{Left, Product, Selection, TILE, column_sums};
 use crate::numerics::panels::{Line, Panels, Place};
 
+/// The rows of a gradient that are held at once, in the fastest cache.
+const SLAB: usize = 2 * TILE;
+
 /// Everything that a step reads and writes, allocated once.
 pub struct Stack {
     pub network: Network,
@@ -86,8 +89,8 @@ impl Stack {
             if linear {
                 return gradient(row, out);
             }
-            let mut tile = [Line::ZERO; 2 * TILE];
-            for (row, slopes) in (row..).step_by(tile.len()).zip(out.chunks_mut(tile.len())) {
+            let mut tile = [Line::ZERO; SLAB];
+            for (row, slopes) in (row..).step_by(SLAB).zip(out.chunks_mut(SLAB)) {
                 gradient(row, &mut tile[..slopes.len()]);
                 Multiply.apply(width, [&tile], [slopes]);
             }
@@ -109,10 +112,10 @@ impl Stack {
         let pieces = together([&mut dense.weights, &mut sums.weights, &mut squares.weights]);
         share(threaded, rows * inputs * outputs, pieces, |(Place { panel, row, width }, state)| {
             let (right, start) = (&deltas.panel(panel)[..rows], &Line::ZERO);
-            let [weights, sums, squares] = state.map(|lines| lines.chunks_mut(TILE));
-            let mut tile = [Line::ZERO; TILE];
+            let [weights, sums, squares] = state.map(|lines| lines.chunks_mut(SLAB));
+            let mut tile = [Line::ZERO; SLAB];
             for (row, (weights, (sums, squares))) in
-                (row..).step_by(TILE).zip(weights.zip(sums.zip(squares)))
+                (row..).step_by(SLAB).zip(weights.zip(sums.zip(squares)))
             {
                 let gradient = &mut tile[..weights.len()];
                 Product { left, transposed: true, row, right, width, start }.write(gradient);

@@ -245,6 +245,8 @@ fn tensors_give_the_network_back_and_are_checked() {
     let find = |name: &str| tensors.iter().find(|(n, _)| n == name).map(|(_, t)| t.clone());
     assert!(Network::from_tensors(&layers, &find).unwrap() == network);
     assert!(Network::from_tensors(&layers[..1], &find).is_err());
+    let tall = |_: &str| Some(ArrayD::zeros(&[2_000_000, 1][..]));
+    assert!(Network::from_tensors(&[], &tall).unwrap_err().contains("limit"));
     for (name, tensor) in &tensors {
         let shapes = [&[][..], &[0], &[3, 3], &[5, 70, 1]].map(|shape| Some(ArrayD::zeros(shape)));
         for wrong in shapes.into_iter().chain([None, Some(tensor * f32::NAN)]) {
