@@ -1,5 +1,6 @@
 //! A declarative experiment engine for 21-cm cosmology.
 
+pub mod cli;
 pub mod engine;
 pub mod files;
 pub mod learn;
@@ -8,3 +9,4 @@ pub mod physics;
 pub mod report;
 pub mod sampling;
 pub mod spec;
+pub mod study;

@@ -31,7 +31,9 @@ impl<'a> Context<'a> {
 
     /// An input that was written as JSON.
     pub fn json<T: DeserializeOwned>(&self, input: &Port) -> Result<T> {
-        serde_json::from_slice(&self.bytes(input)?).map_err(|error| Error::Failed(format!("cannot read its input {}: {error}", input.name)))
+        serde_json::from_slice(&self.bytes(input)?).map_err(|error| {
+            Error::Failed(format!("cannot read its input {}: {error}", input.name))
+        })
     }
 
     /// An input that was written as numbers.

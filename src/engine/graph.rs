@@ -70,16 +70,24 @@ impl Stage {
 
     /// Sorts the leaves of a serialised task into settings and inputs.
     fn absorb(&mut self, path: String, value: Value) {
-        let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+        let below =
+            |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
         match value {
             Value::Object(fields) if fields.contains_key(PORT_MARK) => {
-                self.inputs.insert(path, serde_json::from_value(Value::Object(fields)).expect("only ports have the mark"));
+                self.inputs.insert(
+                    path,
+                    serde_json::from_value(Value::Object(fields))
+                        .expect("only ports have the mark"),
+                );
             }
             Value::Object(fields) if !fields.is_empty() => {
                 fields.into_iter().for_each(|(name, field)| self.absorb(below(&name), field));
             }
             Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
-                items.into_iter().enumerate().for_each(|(index, item)| self.absorb(below(&index.to_string()), item));
+                items
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(index, item)| self.absorb(below(&index.to_string()), item));
             }
             Value::Null => {}
             leaf => drop(self.settings.insert(path, leaf)),
@@ -108,16 +116,18 @@ impl Graph {
         };
         stage.absorb(String::new(), fields);
         stage.recipe = Hash::of_json(&(stage.profile.kind, stage.profile.version, &stage.settings));
-        *self.by_structure.entry(Hash::of_json(&(stage.recipe, &stage.inputs))).or_insert_with(|| {
-            let mut parents: Vec<_> = stage.inputs.values().map(|port| port.stage).collect();
-            parents.sort();
-            parents.dedup();
-            let node = self.dag.add_node(stage);
-            for parent in parents {
-                self.dag.add_edge(NodeIndex::new(parent.0), node, ());
-            }
-            StageId(node.index())
-        })
+        *self.by_structure.entry(Hash::of_json(&(stage.recipe, &stage.inputs))).or_insert_with(
+            || {
+                let mut parents: Vec<_> = stage.inputs.values().map(|port| port.stage).collect();
+                parents.sort();
+                parents.dedup();
+                let node = self.dag.add_node(stage);
+                for parent in parents {
+                    self.dag.add_edge(NodeIndex::new(parent.0), node, ());
+                }
+                StageId(node.index())
+            },
+        )
     }
 
     /// Gives a stage its final label.
@@ -141,14 +151,18 @@ impl Graph {
     }
 
     fn neighbours(&self, id: StageId, direction: Direction) -> impl Iterator<Item = StageId> {
-        self.dag.neighbors_directed(NodeIndex::new(id.0), direction).map(|node| StageId(node.index()))
+        self.dag
+            .neighbors_directed(NodeIndex::new(id.0), direction)
+            .map(|node| StageId(node.index()))
     }
 
     /// The `goals` and all that they need, each after its inputs.
     pub fn needed_for(&self, goals: &[StageId]) -> Vec<StageId> {
         let mut search = Dfs::empty(&self.dag);
         search.stack.extend(goals.iter().map(|goal| NodeIndex::<usize>::new(goal.0)));
-        let mut needed: Vec<_> = std::iter::from_fn(|| search.next(Reversed(&self.dag))).map(|node| StageId(node.index())).collect();
+        let mut needed: Vec<_> = std::iter::from_fn(|| search.next(Reversed(&self.dag)))
+            .map(|node| StageId(node.index()))
+            .collect();
         needed.sort();
         needed
     }

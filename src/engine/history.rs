@@ -32,7 +32,10 @@ pub(super) struct Journal {
 
 impl Journal {
     pub fn entries(&self) -> BTreeMap<String, Entry> {
-        self.entries.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+        self.entries
+            .as_ref()
+            .and_then(|raw| serde_json::from_str(raw.get()).ok())
+            .unwrap_or_default()
     }
 }
 
@@ -74,23 +77,41 @@ impl<'a> History<'a> {
 
     /// The settings of a stage that differ from its last run, as `field: old -> new`.
     pub(super) fn changed_settings(&self, graph: &Graph, id: StageId) -> Vec<String> {
-        self.entries().get(&graph[id].label).map_or_else(Vec::new, |last| changes(&last.settings, &graph[id].settings))
+        self.entries()
+            .get(&graph[id].label)
+            .map_or_else(Vec::new, |last| changes(&last.settings, &graph[id].settings))
     }
 
     /// Why a stage with these inputs has no record.
-    pub(super) fn explain(&self, graph: &Graph, id: StageId, inputs: &BTreeMap<String, Option<Hash>>) -> String {
+    pub(super) fn explain(
+        &self,
+        graph: &Graph,
+        id: StageId,
+        inputs: &BTreeMap<String, Option<Hash>>,
+    ) -> String {
         let stage = &graph[id];
-        let Some(last) = self.entries().get(&stage.label) else { return "not run before".to_owned() };
+        let Some(last) = self.entries().get(&stage.label) else {
+            return "not run before".to_owned();
+        };
         let mut causes = self.changed_settings(graph, id);
         if last.version != stage.profile.version {
-            causes.insert(0, format!("code version: {} -> {}", last.version, stage.profile.version));
+            causes
+                .insert(0, format!("code version: {} -> {}", last.version, stage.profile.version));
         }
         let changed = inputs.iter().filter(|(field, hash)| last.inputs.get(*field) != Some(hash));
         let parents: BTreeSet<_> = changed.map(|(field, _)| stage.inputs[field].stage).collect();
-        causes.extend(parents.into_iter().map(|parent| format!("the output of `{}` changed", graph[parent].label)));
+        causes.extend(
+            parents
+                .into_iter()
+                .map(|parent| format!("the output of `{}` changed", graph[parent].label)),
+        );
         if causes.is_empty() {
             let dropped = last.inputs.keys().find(|field| !inputs.contains_key(*field));
-            causes.push(dropped.map_or("its record is missing from the cache".to_owned(), |field| format!("it lost the input {field}")));
+            causes.push(
+                dropped.map_or("its record is missing from the cache".to_owned(), |field| {
+                    format!("it lost the input {field}")
+                }),
+            );
         }
         summarise(causes)
     }
@@ -98,17 +119,23 @@ impl<'a> History<'a> {
     /// Remembers the stages that have a record. Writes nothing if nothing changed.
     pub fn save(&self, graph: &Graph, outcomes: &BTreeMap<StageId, Outcome>) -> Result<()> {
         let done = || outcomes.iter().filter(|(_, outcome)| outcome.record.is_some());
-        let digest = Hash::of_json(&done().map(|(id, outcome)| (&graph[*id].label, outcome.key)).collect::<Vec<_>>());
+        let digest = Hash::of_json(
+            &done().map(|(id, outcome)| (&graph[*id].label, outcome.key)).collect::<Vec<_>>(),
+        );
         if self.journal.digest != Some(digest) {
             // Labels that this run lacks are kept: a run with --set must not orphan the whole study.
             let mut entries = self.entries().clone();
             for (id, outcome) in done() {
                 let (stage, key) = (&graph[*id], outcome.key.expect("a record has a key"));
                 let (version, settings) = (stage.profile.version, stage.settings.clone());
-                entries.insert(stage.label.clone(), Entry { key, version, settings, inputs: outcome.inputs.clone() });
+                entries.insert(
+                    stage.label.clone(),
+                    Entry { key, version, settings, inputs: outcome.inputs.clone() },
+                );
             }
             let entries = serde_json::value::to_raw_value(&entries).ok();
-            let journal = Journal { spec: self.journal.spec.clone(), digest: Some(digest), entries };
+            let journal =
+                Journal { spec: self.journal.spec.clone(), digest: Some(digest), entries };
             self.cache.write_sealed(Area::Specs, self.name, &journal)?;
         }
         if done().count() == graph.ids().len() {
@@ -132,7 +159,10 @@ pub(super) fn summarise(mut causes: Vec<String>) -> String {
 pub fn flatten(value: &Value) -> BTreeMap<String, Value> {
     let Value::Object(fields) = value else { return BTreeMap::new() };
     let leaves = |(name, field): (&String, &Value)| match field {
-        Value::Object(inner) if !inner.is_empty() => flatten(field).into_iter().map(|(path, leaf)| (format!("{name}.{path}"), leaf)).collect(),
+        Value::Object(inner) if !inner.is_empty() => flatten(field)
+            .into_iter()
+            .map(|(path, leaf)| (format!("{name}.{path}"), leaf))
+            .collect(),
         leaf => vec![(name.clone(), leaf.clone())],
     };
     fields.iter().flat_map(leaves).collect()
@@ -143,10 +173,14 @@ pub fn changes(old: &BTreeMap<String, Value>, new: &BTreeMap<String, Value>) -> 
     let show = |value: Option<&Value>| match value {
         None => "(none)".to_owned(),
         Some(Value::String(text)) if Hash::parse(text).is_some() => text[..8].to_owned(),
-        Some(Value::String(text)) if text.contains('\n') => format!("(text {})", &Hash::of(text.as_bytes()).short()[..8]),
+        Some(Value::String(text)) if text.contains('\n') => {
+            format!("(text {})", &Hash::of(text.as_bytes()).short()[..8])
+        }
         Some(value) => value.to_string(),
     };
     let fields: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let changed = fields.into_iter().filter(|field| old.get(*field) != new.get(*field));
-    changed.map(|field| format!("{field}: {} -> {}", show(old.get(field)), show(new.get(field)))).collect()
+    changed
+        .map(|field| format!("{field}: {} -> {}", show(old.get(field)), show(new.get(field))))
+        .collect()
 }

@@ -8,15 +8,23 @@ use sysinfo::System;
 pub fn available_memory() -> u64 {
     let Ok(mut system) = System::new() else { return u64::MAX };
     system.refresh_memory();
-    let allowed = system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
+    let allowed = system
+        .cgroup_limits()
+        .map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
     // Slurm's limit sits on a nested control group, but it is also announced, in MiB.
-    let job = std::env::var("SLURM_MEM_PER_NODE").ok().and_then(|size| size.parse::<u64>().ok()).filter(|&size| size > 0);
+    let job = std::env::var("SLURM_MEM_PER_NODE")
+        .ok()
+        .and_then(|size| size.parse::<u64>().ok())
+        .filter(|&size| size > 0);
     system.available_memory().min(allowed).min(job.map_or(u64::MAX, |size| size << 20))
 }
 
 /// The free space on the disk that holds, or will hold, `path`.
 pub fn free_disk(path: &Path) -> Option<u64> {
-    let disk = std::path::absolute(path).ok()?.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    let disk = std::path::absolute(path)
+        .ok()?
+        .ancestors()
+        .find_map(|folder| rustix::fs::statvfs(folder).ok())?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
@@ -34,5 +42,7 @@ pub fn has_ended(name: &str) -> bool {
     let mut parts = name.split('-');
     let process = (parts.next() == Some(&host())).then(|| parts.next()?.parse().ok()).flatten();
     let process = process.filter(|&id: &i32| id > 0).and_then(rustix::process::Pid::from_raw);
-    process.is_some_and(|process| rustix::process::test_kill_process(process) == Err(rustix::io::Errno::SRCH))
+    process.is_some_and(|process| {
+        rustix::process::test_kill_process(process) == Err(rustix::io::Errno::SRCH)
+    })
 }

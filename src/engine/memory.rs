@@ -19,7 +19,10 @@ struct Held<T> {
 
 impl<T> Recent<T> {
     pub fn new(budget: usize) -> Self {
-        Self { budget, held: Mutex::new(Held { values: HashMap::new(), order: VecDeque::new(), bytes: 0 }) }
+        Self {
+            budget,
+            held: Mutex::new(Held { values: HashMap::new(), order: VecDeque::new(), bytes: 0 }),
+        }
     }
 
     pub fn get(&self, hash: Hash) -> Option<Arc<T>> {

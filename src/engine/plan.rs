@@ -42,16 +42,36 @@ pub fn plan(graph: &Graph, cache: &Cache, history: &History) -> Result<Vec<Step>
     let mut steps: Vec<Step> = Vec::new();
     for id in graph.ids() {
         let record = |parent: StageId| steps[parent.index()].record.clone();
-        let step = if let Some(parent) = graph.parents(id).filter(|&parent| record(parent).is_none()).max() {
+        let step = if let Some(parent) =
+            graph.parents(id).filter(|&parent| record(parent).is_none()).max()
+        {
             let mut causes = history.changed_settings(graph, id);
             causes.push(format!("after `{}`", graph[parent].label));
-            Step { id, prospect: Prospect::MayRun, key: None, reason: summarise(causes), record: None }
+            Step {
+                id,
+                prospect: Prospect::MayRun,
+                key: None,
+                reason: summarise(causes),
+                record: None,
+            }
         } else {
             let inputs = input_hashes(graph, id, record).expect("every input has a record");
             let key = graph[id].key(&inputs);
             match cache.read_sealed(Area::Records, key)? {
-                Some(record) => Step { id, prospect: Prospect::Cached, key: Some(key), reason: String::new(), record: Some(Arc::new(record)) },
-                None => Step { id, prospect: Prospect::WillRun, key: Some(key), reason: history.explain(graph, id, &inputs), record: None },
+                Some(record) => Step {
+                    id,
+                    prospect: Prospect::Cached,
+                    key: Some(key),
+                    reason: String::new(),
+                    record: Some(Arc::new(record)),
+                },
+                None => Step {
+                    id,
+                    prospect: Prospect::WillRun,
+                    key: Some(key),
+                    reason: history.explain(graph, id, &inputs),
+                    record: None,
+                },
             }
         };
         steps.push(step);
@@ -75,8 +95,13 @@ impl Needs {
     /// What these stages take when run one at a time.
     pub fn of(graph: &Graph, stages: impl IntoIterator<Item = StageId>) -> Self {
         stages.into_iter().fold(Self::default(), |needs, id| {
-            let (profile, disk) = (graph[id].profile, needs.disk.saturating_add(graph[id].profile.disk));
-            if profile.memory > needs.memory { Self { disk, memory: profile.memory, largest: Some(id) } } else { Self { disk, ..needs } }
+            let (profile, disk) =
+                (graph[id].profile, needs.disk.saturating_add(graph[id].profile.disk));
+            if profile.memory > needs.memory {
+                Self { disk, memory: profile.memory, largest: Some(id) }
+            } else {
+                Self { disk, ..needs }
+            }
         })
     }
 }

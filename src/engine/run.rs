@@ -12,12 +12,18 @@ use serde::Serialize;
 
 use super::cache::{Area, Cache, Record};
 use super::memory::Recent;
-use super::{BLOCK_ROWS, Context, Error, Graph, Hash, History, Port, ROWS, Result, Rows, StageId, Work, schedule};
+use super::{
+    BLOCK_ROWS, Context, Error, Graph, Hash, History, Port, ROWS, Result, Rows, StageId, Work,
+    schedule,
+};
 
 /// The most memory spent on keeping recent blocks, and a quarter as much on stored outputs.
 const RECENT_BYTES: u64 = 256 << 20;
 /// How often a run starts over because an output was rebuilt to other bytes.
 const MOST_PASSES: usize = 8;
+
+/// The bytes of a stage's outputs, by name.
+type Stored = BTreeMap<String, Arc<Vec<u8>>>;
 
 /// What a run may use.
 #[derive(Clone, Copy, Debug)]
@@ -88,7 +94,14 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Prepares a run, which ends early once `stop` is set.
-    pub fn new(graph: &'a Graph, cache: &'a Cache, history: &'a History<'a>, observer: &'a dyn Observer, limits: Limits, stop: &'a AtomicBool) -> Self {
+    pub fn new(
+        graph: &'a Graph,
+        cache: &'a Cache,
+        history: &'a History<'a>,
+        observer: &'a dyn Observer,
+        limits: Limits,
+        stop: &'a AtomicBool,
+    ) -> Self {
         let recent = RECENT_BYTES.min(limits.memory / 8);
         Self {
             graph,
@@ -113,7 +126,9 @@ impl<'a> Run<'a> {
         let needed = self.graph.needed_for(goals);
         for _pass in 0..MOST_PASSES {
             schedule::work_through(self, &needed);
-            let result = self.proceed().and_then(|()| if self.stale.load(Ordering::Relaxed) { Err(Error::Stale) } else { finish(self) });
+            let result = self.proceed().and_then(|()| {
+                if self.stale.load(Ordering::Relaxed) { Err(Error::Stale) } else { finish(self) }
+            });
             self.pass_on_notices();
             if !self.stale.swap(false, Ordering::Relaxed) || self.proceed().is_err() {
                 return result;
@@ -145,10 +160,18 @@ impl<'a> Run<'a> {
         }
         self.pass_on_notices();
         let path = self.cache.path(Area::Objects, hash);
-        self.observer.notice(&format!("recomputing `{}`: its output {} is gone from the cache", self.graph[port.stage].label, path.display()));
+        self.observer.notice(&format!(
+            "recomputing `{}`: its output {} is gone from the cache",
+            self.graph[port.stage].label,
+            path.display()
+        ));
         // No lock is held here: two stages may rebuild the same output, but none can wait for itself.
         let (rebuilt, mut outputs) = self.compute(maker)?;
-        self.conclude(port.stage, |outcome| Outcome { status: Status::Ran, reason: "its output was gone from the cache".to_owned(), ..outcome.expect("it has a record") });
+        self.conclude(port.stage, |outcome| Outcome {
+            status: Status::Ran,
+            reason: "its output was gone from the cache".to_owned(),
+            ..outcome.expect("it has a record")
+        });
         if rebuilt.outputs != record.outputs {
             return Err(self.stale(port.stage));
         }
@@ -163,8 +186,10 @@ impl<'a> Run<'a> {
 
     fn maker(&self, port: &Port) -> Result<(Context<'_>, Arc<Record>)> {
         let outcomes = self.outcomes.read().expect("no holder panics");
-        let made = outcomes.get(&port.stage).and_then(|outcome| outcome.key.zip(outcome.record.clone()));
-        made.map(|(key, record)| (Context { run: self, id: port.stage, key }, record)).ok_or(Error::NoInputs)
+        let made =
+            outcomes.get(&port.stage).and_then(|outcome| outcome.key.zip(outcome.record.clone()));
+        made.map(|(key, record)| (Context { run: self, id: port.stage, key }, record))
+            .ok_or(Error::NoInputs)
     }
 
     pub(super) fn proceed(&self) -> Result<()> {
@@ -177,7 +202,10 @@ impl<'a> Run<'a> {
 
     /// Notes that a stage gave other bytes than its record says, so that all below it is keyed anew.
     pub(super) fn stale(&self, id: StageId) -> Error {
-        self.observer.notice(&format!("`{}` gave other bytes this time; the stages below it are redone", self.graph[id].label));
+        self.observer.notice(&format!(
+            "`{}` gave other bytes this time; the stages below it are redone",
+            self.graph[id].label
+        ));
         self.stale.store(true, Ordering::Relaxed);
         Error::Stale
     }
@@ -209,11 +237,22 @@ impl<'a> Run<'a> {
             Ok(inputs) => inputs,
             Err(parent) => {
                 let reason = format!("`{}` gave no output", self.graph[parent].label);
-                return self.conclude(id, |_| Outcome { status: Status::Skipped, reason, key: None, record: None, inputs: BTreeMap::new() });
+                return self.conclude(id, |_| Outcome {
+                    status: Status::Skipped,
+                    reason,
+                    key: None,
+                    record: None,
+                    inputs: BTreeMap::new(),
+                });
             }
         };
         let key = stage.key(&inputs);
-        let cached = || Ok(self.cache.read_sealed(Area::Records, key)?.map(|record| (Status::Cached, String::new(), record)));
+        let cached = || {
+            Ok(self
+                .cache
+                .read_sealed(Area::Records, key)?
+                .map(|record| (Status::Cached, String::new(), record)))
+        };
         let result = cached().transpose().unwrap_or_else(|| {
             let _admitted = admit(key);
             // While this waited, a stage with the same key may have ended.
@@ -233,18 +272,23 @@ impl<'a> Run<'a> {
             }
         };
         self.conclude(id, |earlier| match earlier {
-            Some(earlier) if earlier.status == Status::Ran && status == Status::Cached => Outcome { key: Some(key), record, inputs, ..earlier },
+            Some(earlier) if earlier.status == Status::Ran && status == Status::Cached => {
+                Outcome { key: Some(key), record, inputs, ..earlier }
+            }
             _ => Outcome { status, reason, key: Some(key), record, inputs },
         });
     }
 
     /// Runs a task and stores what it gives.
-    fn compute(&self, context: Context) -> Result<(Record, BTreeMap<String, Arc<Vec<u8>>>)> {
+    fn compute(&self, context: Context) -> Result<(Record, Stored)> {
         self.proceed()?;
         self.history.hold()?;
         self.observer.started(context.id);
         let began = Instant::now();
-        let (mut record, mut stored) = (Record { outputs: BTreeMap::new(), blocks: Vec::new(), seconds: 0.0 }, BTreeMap::new());
+        let (mut record, mut stored) = (
+            Record { outputs: BTreeMap::new(), blocks: Vec::new(), seconds: 0.0 },
+            BTreeMap::new(),
+        );
         let work = AssertUnwindSafe(|| {
             match self.graph[context.id].task.start(context)? {
                 Work::Done(outputs) => {
@@ -262,13 +306,22 @@ impl<'a> Run<'a> {
                         Ok(self.remember_block(make(block)?).0)
                     };
                     // Every block is tried, so that the error shown is always that of the first bad row.
-                    record.blocks = (0..count).into_par_iter().map(hash).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+                    record.blocks = (0..count)
+                        .into_par_iter()
+                        .map(hash)
+                        .collect::<Vec<_>>()
+                        .into_iter()
+                        .collect::<Result<_>>()?;
                     record.outputs.insert(ROWS.to_owned(), Hash::of_json(&record.blocks));
                 }
             }
             Ok(())
         });
-        catch_unwind(work).unwrap_or_else(|_| Err(Error::Failed("a fault in spinflip itself; please report it with the spec".to_owned())))?;
+        catch_unwind(work).unwrap_or_else(|_| {
+            Err(Error::Failed(
+                "a fault in spinflip itself; please report it with the spec".to_owned(),
+            ))
+        })?;
         record.seconds = began.elapsed().as_secs_f64();
         self.cache.write_sealed(Area::Records, context.key, &record)?;
         self.cache.remove(Area::Checkpoints, context.key);

@@ -28,8 +28,18 @@ pub(super) fn work_through(run: &Run, needed: &[StageId]) {
     let (graph, urgency) = (run.graph, urgencies(run.graph));
     let mut waiting_for = vec![None; urgency.len()];
     needed.iter().for_each(|id| waiting_for[id.index()] = Some(graph.parents(*id).count()));
-    let ready = needed.iter().filter(|id| waiting_for[id.index()] == Some(0)).map(|&id| (urgency[id.index()], Reverse(id))).collect();
-    let queue = Queue { ready, waiting_for, unsettled: needed.len(), computing: HashSet::new(), memory_taken: 0 };
+    let ready = needed
+        .iter()
+        .filter(|id| waiting_for[id.index()] == Some(0))
+        .map(|&id| (urgency[id.index()], Reverse(id)))
+        .collect();
+    let queue = Queue {
+        ready,
+        waiting_for,
+        unsettled: needed.len(),
+        computing: HashSet::new(),
+        memory_taken: 0,
+    };
     let scheduler = Scheduler { run, urgency, queue: Mutex::new(queue), changed: Condvar::new() };
     // The workers are not rayon's: one that waited for a parallel loop could otherwise pick up a whole training.
     std::thread::scope(|scope| {
@@ -44,9 +54,13 @@ pub(super) fn work_through(run: &Run, needed: &[StageId]) {
 ///
 /// What follows a long stage is as urgent as it was, so that a cell is finished while its blocks are in memory.
 fn urgencies(graph: &Graph) -> Vec<u64> {
-    let mut urgency: Vec<_> = graph.ids().map(|id| (graph[id].profile.seconds * 1e3) as u64).collect();
+    let mut urgency: Vec<_> =
+        graph.ids().map(|id| (graph[id].profile.seconds * 1e3) as u64).collect();
     for id in graph.ids().rev() {
-        urgency[id.index()] = graph.children(id).map(|child| urgency[child.index()]).fold(urgency[id.index()], u64::max);
+        urgency[id.index()] = graph
+            .children(id)
+            .map(|child| urgency[child.index()])
+            .fold(urgency[id.index()], u64::max);
     }
     for id in graph.ids() {
         let inherited = graph.parents(id).map(|parent| urgency[parent.index()]).min().unwrap_or(0);
@@ -57,12 +71,15 @@ fn urgencies(graph: &Graph) -> Vec<u64> {
 
 impl Scheduler<'_> {
     fn wait_while(&self, blocked: impl FnMut(&mut Queue) -> bool) -> MutexGuard<'_, Queue> {
-        self.changed.wait_while(self.queue.lock().expect("no holder panics"), blocked).expect("no holder panics")
+        self.changed
+            .wait_while(self.queue.lock().expect("no holder panics"), blocked)
+            .expect("no holder panics")
     }
 
     fn work(&self) {
         loop {
-            let next = self.wait_while(|queue| queue.ready.is_empty() && queue.unsettled > 0).ready.pop();
+            let next =
+                self.wait_while(|queue| queue.ready.is_empty() && queue.unsettled > 0).ready.pop();
             let Some((_, Reverse(id))) = next else { return };
             if self.run.proceed().is_ok() {
                 self.run.settle(id, |key| self.admit(id, key));
@@ -83,7 +100,10 @@ impl Scheduler<'_> {
     /// Waits until the stage fits beside those that are computing, and none of them has its key.
     fn admit(&self, id: StageId, key: Hash) -> Admission<'_> {
         let memory = self.run.graph[id].profile.memory;
-        let crowded = |queue: &Queue| !queue.computing.is_empty() && queue.memory_taken.saturating_add(memory) > self.run.limits.memory;
+        let crowded = |queue: &Queue| {
+            !queue.computing.is_empty()
+                && queue.memory_taken.saturating_add(memory) > self.run.limits.memory
+        };
         let mut queue = self.wait_while(|queue| crowded(queue) || queue.computing.contains(&key));
         queue.computing.insert(key);
         queue.memory_taken += memory;

@@ -28,7 +28,9 @@ pub enum Error {
     #[error("{0}")]
     Storage(String),
     /// An input was rebuilt to other bytes, so the stage needs a new key.
-    #[error("an input gives other bytes each time it is rebuilt; raise the cache's budget so that it stays stored")]
+    #[error(
+        "an input gives other bytes each time it is rebuilt; raise the cache's budget so that it stays stored"
+    )]
     Stale,
     /// There is nothing for the stage to work on.
     #[error("the stages before it failed")]
@@ -56,12 +58,22 @@ pub struct Profile {
     pub seconds: f64,
     /// Whether its bytes are the same on every CPU.
     pub portable: bool,
+    /// How to make it need less memory.
+    pub smaller: &'static str,
 }
 
 impl Profile {
     /// The profile of a quick, small and portable stage.
     pub fn light(kind: &'static str, version: u32) -> Self {
-        Self { kind, version, memory: 16 << 20, disk: 4 << 10, seconds: 0.0, portable: true }
+        Self {
+            kind,
+            version,
+            memory: 16 << 20,
+            disk: 4 << 10,
+            seconds: 0.0,
+            portable: true,
+            smaller: "use fewer samples or channels, or a smaller model",
+        }
     }
 }
 

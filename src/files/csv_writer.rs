@@ -5,9 +5,14 @@
 pub struct CsvWriter(csv::Writer<Vec<u8>>);
 
 impl CsvWriter {
+    /// Starts rows that continue another table.
+    pub fn headless() -> Self {
+        Self(csv::Writer::from_writer(Vec::new()))
+    }
+
     /// Starts a table with this header row.
     pub fn new(headers: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let mut writer = Self(csv::Writer::from_writer(Vec::new()));
+        let mut writer = Self::headless();
         for header in headers {
             writer.text(header);
         }
@@ -32,6 +37,14 @@ impl CsvWriter {
         let mut buffer = ryu::Buffer::new();
         let digits = buffer.format(value);
         self.cell(digits.strip_suffix(".0").unwrap_or(digits))
+    }
+
+    /// Adds a number, or an empty cell.
+    pub fn optional(&mut self, value: Option<f64>) -> &mut Self {
+        match value {
+            Some(value) => self.number(value),
+            None => self.empty(),
+        }
     }
 
     /// Adds an empty cell.

@@ -1,7 +1,7 @@
 //! Scalers, networks, other regressors and their scores.
 
+pub mod metrics;
 pub mod network;
 pub mod posterior;
-pub mod metrics;
 pub mod regressors;
 pub mod scaling;

@@ -3,6 +3,7 @@
 pub mod fft;
 pub mod interpolate;
 pub mod lanewise;
+pub mod least_squares;
 pub mod linalg;
 pub mod math;
 pub mod matmul;

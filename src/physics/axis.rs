@@ -42,6 +42,11 @@ impl AxisUnit {
         if self.is_wavenumber() { Self::PerMpc } else { self }
     }
 
+    /// Its size in that unit.
+    pub fn size(self, h: f64) -> f64 {
+        if self == Self::HPerMpc { h } else { 1.0 }
+    }
+
     /// The unit of the spectrum's values.
     pub fn value_unit(self) -> &'static str {
         if self.is_wavenumber() { "mK2" } else { "K" }
@@ -53,8 +58,8 @@ impl AxisUnit {
 pub struct Axis {
     /// The unit in which the user gives and reads channels.
     pub unit: AxisUnit,
-    /// The size of that unit in MHz or 1/Mpc.
-    pub unit_size: f64,
+    /// The Hubble constant over 100 km/s/Mpc, by which h/Mpc is converted.
+    pub h: f64,
     /// At least two ascending channels, in MHz or 1/Mpc.
     pub values: Vec<f64>,
     /// For power spectra, the redshifts whose spectra are joined end to end.
@@ -79,12 +84,14 @@ impl Axis {
 
     /// The channels in the user's unit.
     pub fn shown(&self) -> Vec<f64> {
-        self.values.iter().map(|value| value / self.unit_size).collect()
+        self.values.iter().map(|value| value / self.unit.size(self.h)).collect()
     }
 
     /// Each channel's width: the distance to its nearer neighbour, so that a flagged gap widens no channel.
     pub fn channel_widths(&self) -> Vec<f64> {
         let gaps: Vec<_> = self.values.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        (0..self.values.len()).map(|channel| gaps[channel.saturating_sub(1)].min(gaps[channel.min(gaps.len() - 1)])).collect()
+        (0..self.values.len())
+            .map(|channel| gaps[channel.saturating_sub(1)].min(gaps[channel.min(gaps.len() - 1)]))
+            .collect()
     }
 }

@@ -51,6 +51,7 @@ impl Cosmology {
     };
     /// Planck 2013 as ReionYuga has it: the default for power spectra.
     #[allow(clippy::approx_constant, reason = "Ωm is near 1/π by chance")]
+    #[expect(clippy::approx_constant, reason = "Ωm is near 1/π by chance")]
     pub const PLANCK_2013: Self = Self {
         h: 0.6704,
         omega_m: 0.3183,

@@ -20,7 +20,9 @@ impl Domain {
         match self {
             Self::Positive if value <= 0.0 => Some("above 0".to_owned()),
             Self::Within(low, f64::INFINITY) if value < low => Some(format!("at least {low}")),
-            Self::Within(low, high) if value < low || value > high => Some(format!("from {low} to {high}")),
+            Self::Within(low, high) if value < low || value > high => {
+                Some(format!("from {low} to {high}"))
+            }
             _ => None,
         }
     }

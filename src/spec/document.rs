@@ -28,7 +28,10 @@ pub fn read(path: &Path) -> io::Result<String> {
 /// Where text came from.
 #[derive(Debug)]
 pub enum Source {
-    File { path: PathBuf, text: String },
+    File {
+        path: PathBuf,
+        text: String,
+    },
     /// The argument of a `--set`.
     Flag(String),
 }
@@ -37,7 +40,7 @@ pub enum Source {
 #[derive(Clone, Debug)]
 pub struct Origin {
     source: Arc<Source>,
-    offset: usize,
+    span: std::ops::Range<usize>,
 }
 
 impl Origin {
@@ -49,21 +52,43 @@ impl Origin {
         }
     }
 
+    /// The text before the value, the value as written, and the text after it.
+    pub fn surroundings(&self) -> [&str; 3] {
+        match &*self.source {
+            Source::File { text, .. } => {
+                [&text[..self.span.start], &text[self.span.clone()], &text[self.span.end..]]
+            }
+            Source::Flag(_) => [""; 3],
+        }
+    }
+
     pub fn error(&self, message: String, help: Option<String>) -> SpecError {
         let (place, quoted) = match &*self.source {
             Source::File { path, text } => {
-                let number = text.bytes().take(self.offset).filter(|&byte| byte == b'\n').count();
+                let number =
+                    text.bytes().take(self.span.start).filter(|&byte| byte == b'\n').count();
                 let line = text.lines().nth(number).map(str::trim).filter(|line| !line.is_empty());
-                (format!("{}:{}", path.display(), number + 1), line.map(|line| format!("{} | {}", number + 1, shorten(line))))
+                (
+                    format!("{}:{}", path.display(), number + 1),
+                    line.map(|line| format!("{} | {}", number + 1, shorten(line))),
+                )
             }
             Source::Flag(argument) => (format!("--set {}", shorten(argument)), None),
         };
-        SpecError { place, message, notes: quoted.into_iter().chain(help.map(|help| format!("help: {help}"))).collect() }
+        SpecError {
+            place,
+            message,
+            notes: quoted.into_iter().chain(help.map(|help| format!("help: {help}"))).collect(),
+        }
     }
 }
 
 fn shorten(text: &str) -> String {
-    let mut shown: String = text.chars().take(QUOTED_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let mut shown: String = text
+        .chars()
+        .take(QUOTED_CHARACTERS)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect();
     if text.chars().nth(QUOTED_CHARACTERS).is_some() {
         shown.push('…');
     }
@@ -94,32 +119,58 @@ impl Node {
     pub fn parse(text: &str, source: Source) -> Result<Self, SpecError> {
         let source = Arc::new(source);
         let root = DeTable::parse(text).map_err(|error| {
-            let origin = Origin { source: Arc::clone(&source), offset: error.span().map_or(0, |span| span.start) };
+            let origin =
+                Origin { source: Arc::clone(&source), span: error.span().unwrap_or_default() };
             origin.error(format!("not valid TOML: {}", error.message().trim_end()), None)
         })?;
         Self::convert(&Spanned::new(0..0, DeValue::Table(root.into_inner())), "", &source)
     }
 
-    fn convert(value: &Spanned<DeValue>, key: &str, source: &Arc<Source>) -> Result<Self, SpecError> {
-        let origin = Origin { source: Arc::clone(source), offset: value.span().start };
-        let refuse = |shown: &dyn std::fmt::Display, cause: &str| origin.error(format!("{key} = {}: {cause}", shorten(&shown.to_string())), None);
+    fn convert(
+        value: &Spanned<DeValue>,
+        key: &str,
+        source: &Arc<Source>,
+    ) -> Result<Self, SpecError> {
+        let origin = Origin { source: Arc::clone(source), span: value.span() };
+        let refuse = |shown: &dyn std::fmt::Display, cause: &str| {
+            origin.error(format!("{key} = {}: {cause}", shorten(&shown.to_string())), None)
+        };
         let content = match value.get_ref() {
             DeValue::String(text) => Content::Scalar(text.as_ref().into()),
             DeValue::Boolean(flag) => Content::Scalar((*flag).into()),
             DeValue::Integer(digits) => {
                 let number = i64::from_str_radix(digits.as_str(), digits.radix());
-                Content::Scalar(number.map_err(|_| refuse(digits, "too large for a whole number; write it as 1e20 is"))?.into())
+                Content::Scalar(
+                    number
+                        .map_err(|_| {
+                            refuse(digits, "too large for a whole number; write it as 1e20 is")
+                        })?
+                        .into(),
+                )
             }
             DeValue::Float(digits) => {
                 let number = digits.as_str().parse().ok().filter(|number: &f64| number.is_finite());
-                Content::Scalar(number.ok_or_else(|| refuse(digits, "numbers must be finite"))?.into())
+                Content::Scalar(
+                    number.ok_or_else(|| refuse(digits, "numbers must be finite"))?.into(),
+                )
             }
-            DeValue::Datetime(date) => return Err(refuse(date, "no key takes a date; put text in quotes")),
-            DeValue::Array(items) => {
-                Content::Array(items.iter().enumerate().map(|(index, item)| Self::convert(item, &join(key, index), source)).collect::<Result<_, _>>()?)
+            DeValue::Datetime(date) => {
+                return Err(refuse(date, "no key takes a date; put text in quotes"));
             }
+            DeValue::Array(items) => Content::Array(
+                items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| Self::convert(item, &join(key, index), source))
+                    .collect::<Result<_, _>>()?,
+            ),
             DeValue::Table(fields) => {
-                let field = |(name, field): (&Spanned<toml::de::DeString>, _)| Ok((name.get_ref().to_string(), Self::convert(field, &join(key, name.get_ref()), source)?));
+                let field = |(name, field): (&Spanned<toml::de::DeString>, _)| {
+                    Ok((
+                        name.get_ref().to_string(),
+                        Self::convert(field, &join(key, name.get_ref()), source)?,
+                    ))
+                };
                 Content::Table(fields.iter().map(field).collect::<Result<_, _>>()?)
             }
         };
@@ -167,7 +218,9 @@ impl Node {
 
     /// The node at a dotted path, or the last one on the way to it, and whether it was reached.
     pub fn nearest(&self, key: &str) -> (&Self, bool) {
-        key.split('.').try_fold(self, |node, name| node.child(name).ok_or(node)).map_or_else(|node| (node, false), |node| (node, true))
+        key.split('.')
+            .try_fold(self, |node, name| node.child(name).ok_or(node))
+            .map_or_else(|node| (node, false), |node| (node, true))
     }
 
     /// Removes and returns the field of a table at a dotted path.
@@ -182,13 +235,22 @@ impl Node {
         match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::Array(items) => items.iter().map(Self::to_json).collect(),
-            Content::Table(fields) => fields.iter().map(|(name, field)| (name.clone(), field.to_json())).collect(),
+            Content::Table(fields) => {
+                fields.iter().map(|(name, field)| (name.clone(), field.to_json())).collect()
+            }
         }
     }
 
     /// Shows a fault of this very node.
     pub fn error(&self, fault: Fault) -> SpecError {
-        let value = if self.table().is_some() { String::new() } else { format!(" = {}", shorten(&self.to_json().to_string().replace(',', ", ").replace(",  ", ", "))) };
+        let value = if self.table().is_some() {
+            String::new()
+        } else {
+            format!(
+                " = {}",
+                shorten(&self.to_json().to_string().replace(',', ", ").replace(",  ", ", "))
+            )
+        };
         self.origin.error(format!("{}{value}: {}", shorten(&fault.key), fault.cause), fault.help)
     }
 
@@ -197,7 +259,9 @@ impl Node {
         match self.nearest(&fault.key) {
             (node, true) => node.error(fault),
             (node, false) => {
-                let mut error = node.origin.error(format!("{}: {}", shorten(&fault.key), fault.cause), fault.help);
+                let mut error = node
+                    .origin
+                    .error(format!("{}: {}", shorten(&fault.key), fault.cause), fault.help);
                 if std::ptr::eq(node, self) {
                     // The first line of the file has nothing to do with a key that is missing.
                     error.notes.retain(|note| note.starts_with("help"));

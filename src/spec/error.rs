@@ -25,10 +25,22 @@ impl Fault {
     }
 
     /// A name that is none of the `known` ones, which are listed.
-    pub fn unknown(key: impl Into<String>, what: &str, name: &str, known: &[impl AsRef<str>]) -> Self {
+    pub fn unknown(
+        key: impl Into<String>,
+        what: &str,
+        name: &str,
+        known: &[impl AsRef<str>],
+    ) -> Self {
         let names: Vec<_> = known.iter().map(AsRef::as_ref).collect();
-        let allowed = if names.is_empty() { "there are none".to_owned() } else { format!("allowed: {}", names.join(", ")) };
-        Self { help: suggestion(name, &names), ..Self::new(key, format!("unknown {what} `{name}`; {allowed}")) }
+        let allowed = if names.is_empty() {
+            "there are none".to_owned()
+        } else {
+            format!("allowed: {}", names.join(", "))
+        };
+        Self {
+            help: suggestion(name, &names),
+            ..Self::new(key, format!("unknown {what} `{name}`; {allowed}"))
+        }
     }
 }
 
@@ -39,14 +51,20 @@ pub(super) fn refuse<T>(key: impl Into<String>, cause: impl fmt::Display) -> Res
 
 /// "did you mean …?", if one of the `known` names is close to `name`.
 pub fn suggestion(name: &str, known: &[&str]) -> Option<String> {
-    let plain = |text: &str| text.chars().take(100).collect::<String>().to_lowercase().replace(['_', ' '], "-");
+    let plain = |text: &str| {
+        text.chars().take(100).collect::<String>().to_lowercase().replace(['_', ' '], "-")
+    };
     let distance = |known: &str| {
         let (name, known) = (plain(name), plain(known));
-        let is_part = name.len().min(known.len()) >= 4 && (known.contains(&name) || name.contains(&known));
+        let is_part =
+            name.len().min(known.len()) >= 4 && (known.contains(&name) || name.contains(&known));
         let edits = strsim::damerau_levenshtein(&name, &known);
         (is_part || edits <= (name.len().max(known.len()) / 3).max(1)).then_some(edits)
     };
-    let closest = known.iter().filter_map(|known| Some((distance(known)?, known))).min_by_key(|(distance, _)| *distance);
+    let closest = known
+        .iter()
+        .filter_map(|known| Some((distance(known)?, known)))
+        .min_by_key(|(distance, _)| *distance);
     closest.map(|(_, known)| format!("did you mean `{known}`?"))
 }
 

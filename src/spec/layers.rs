@@ -10,7 +10,8 @@ use super::sections::VERSION;
 /// The longest chain of `extends`, and the deepest key of a sweep or `--set`.
 const MOST_LEVELS: usize = 32;
 /// The keys that say what a table is, each with the value that it has when left out.
-const TAGS: [(&str, Option<&str>); 3] = [("model", None), ("method", None), ("kind", Some("network"))];
+const TAGS: [(&str, Option<&str>); 3] =
+    [("model", None), ("method", None), ("kind", Some("network"))];
 
 /// Gives the text of a spec file.
 pub type Reader<'a> = &'a dyn Fn(&Path) -> std::io::Result<String>;
@@ -18,8 +19,16 @@ pub type Reader<'a> = &'a dyn Fn(&Path) -> std::io::Result<String>;
 pub type Assignment = (String, Node);
 
 /// The merged document, and the overrides that are in it.
-pub fn assemble(path: &Path, overrides: &[String], read: Reader) -> Result<(Node, Vec<Assignment>), SpecError> {
-    let text = read(path).map_err(|error| SpecError { place: path.display().to_string(), message: format!("cannot read the spec: {error}"), notes: Vec::new() })?;
+pub fn assemble(
+    path: &Path,
+    overrides: &[String],
+    read: Reader,
+) -> Result<(Node, Vec<Assignment>), SpecError> {
+    let text = read(path).map_err(|error| SpecError {
+        place: path.display().to_string(),
+        message: format!("cannot read the spec: {error}"),
+        notes: Vec::new(),
+    })?;
     let mut document = inherit(path, text, read, &mut Vec::new())?;
     let mut assignments = Vec::new();
     for argument in overrides {
@@ -28,10 +37,19 @@ pub fn assemble(path: &Path, overrides: &[String], read: Reader) -> Result<(Node
             remove(&mut document, &value)?;
         } else if let Some(swept) = key.strip_prefix("sweep.") {
             assignments.retain(|(assigned, _): &Assignment| assigned != swept);
-            assign(&mut document, "sweep", value.with(Content::Table([(swept.to_owned(), value.clone())].into())))?;
+            assign(
+                &mut document,
+                "sweep",
+                value.with(Content::Table([(swept.to_owned(), value.clone())].into())),
+            )?;
         } else {
-            let within = |swept: &str| swept.strip_prefix(&key).and_then(|rest| rest.strip_prefix('.')).map(str::to_owned);
-            unsweep(&mut document, |swept| (swept == key && is_whole(&value)) || within(swept).is_some_and(|rest| pins(&value, &rest)));
+            let within = |swept: &str| {
+                swept.strip_prefix(&key).and_then(|rest| rest.strip_prefix('.')).map(str::to_owned)
+            };
+            unsweep(&mut document, |swept| {
+                (swept == key && is_whole(&value))
+                    || within(swept).is_some_and(|rest| pins(&value, &rest))
+            });
             assign(&mut document, &key, value.clone())?;
             assignments.push((key, value));
         }
@@ -40,10 +58,18 @@ pub fn assemble(path: &Path, overrides: &[String], read: Reader) -> Result<(Node
 }
 
 /// Parses one file and lays it over what it extends. `chain` holds the files that extend it.
-fn inherit(path: &Path, text: String, read: Reader, chain: &mut Vec<PathBuf>) -> Result<Node, SpecError> {
+fn inherit(
+    path: &Path,
+    text: String,
+    read: Reader,
+    chain: &mut Vec<PathBuf>,
+) -> Result<Node, SpecError> {
     let mut own = Node::parse(&text.clone(), Source::File { path: path.to_owned(), text })?;
-    if let Some(version) = own.get("version").filter(|version| version.to_json().as_u64() > Some(VERSION)) {
-        let cause = format!("this spinflip reads spec format version {VERSION}, and this spec is newer");
+    if let Some(version) =
+        own.get("version").filter(|version| version.to_json().as_u64() > Some(VERSION))
+    {
+        let cause =
+            format!("this spinflip reads spec format version {VERSION}, and this spec is newer");
         return Err(version.error(Fault::new("version", cause).help("upgrade spinflip")));
     }
     if let Some(sweep) = own.child_mut("sweep").and_then(Node::table_mut) {
@@ -51,20 +77,37 @@ fn inherit(path: &Path, text: String, read: Reader, chain: &mut Vec<PathBuf>) ->
     }
     let (extends, removals) = (own.take("extends"), own.take("remove"));
     let Some(extends) = extends else {
-        return removals.map_or(Ok(own), |list| Err(list.error(Fault::new("remove", "it drops inherited parts, but the spec has no `extends`"))));
+        return removals.map_or(Ok(own), |list| {
+            Err(list.error(Fault::new(
+                "remove",
+                "it drops inherited parts, but the spec has no `extends`",
+            )))
+        });
     };
     let refuse = |cause: String| extends.error(Fault::new("extends", cause));
-    let parent = extends.origin.folder().join(extends.text().ok_or_else(|| refuse("expected the path of a spec, in quotes".to_owned()))?);
+    let parent = extends.origin.folder().join(
+        extends
+            .text()
+            .ok_or_else(|| refuse("expected the path of a spec, in quotes".to_owned()))?,
+    );
     let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     chain.push(path.to_owned());
     if let Some(start) = chain.iter().position(|earlier| identity(earlier) == identity(&parent)) {
-        let names: Vec<_> = chain[start..].iter().chain([&chain[start]]).map(|path| path.display().to_string()).collect();
-        return Err(refuse(format!("the specs extend each other in a loop: {}", names.join(" -> "))));
+        let names: Vec<_> = chain[start..]
+            .iter()
+            .chain([&chain[start]])
+            .map(|path| path.display().to_string())
+            .collect();
+        return Err(refuse(format!(
+            "the specs extend each other in a loop: {}",
+            names.join(" -> ")
+        )));
     }
     if chain.len() > MOST_LEVELS {
         return Err(refuse(format!("at most {MOST_LEVELS} specs may extend one another")));
     }
-    let text = read(&parent).map_err(|error| refuse(format!("cannot read {}: {error}", parent.display())))?;
+    let text = read(&parent)
+        .map_err(|error| refuse(format!("cannot read {}: {error}", parent.display())))?;
     let mut document = inherit(&parent, text, read, chain)?;
     if let Some(removals) = removals {
         remove(&mut document, &removals)?;
@@ -103,24 +146,43 @@ fn unsweep(document: &mut Node, is_pinned: impl Fn(&str) -> bool) {
 
 /// Drops the parts that `list` names, and the sweep keys within them.
 pub fn remove(document: &mut Node, list: &Node) -> Result<(), SpecError> {
-    let expected = || list.error(Fault::new("remove", "expected a list of dotted keys, such as [\"models.main\", \"sweep\"]"));
+    let expected = || {
+        list.error(Fault::new(
+            "remove",
+            "expected a list of dotted keys, such as [\"models.main\", \"sweep\"]",
+        ))
+    };
     let Content::Array(items) = &list.content else { return Err(expected()) };
     for item in items {
         let key = item.text().ok_or_else(expected)?.replace('"', "");
-        let (parent, name) = key.strip_prefix("sweep.").map(|swept| ("sweep", swept)).or(key.rsplit_once('.')).unwrap_or(("", &key));
-        let table = parent.split('.').filter(|step| !step.is_empty()).try_fold(&mut *document, Node::child_mut).and_then(Node::table_mut);
-        let known: Vec<_> = table.iter().flat_map(|fields| fields.keys()).map(|name| join(parent, name)).collect();
+        let (parent, name) = key
+            .strip_prefix("sweep.")
+            .map(|swept| ("sweep", swept))
+            .or(key.rsplit_once('.'))
+            .unwrap_or(("", &key));
+        let table = parent
+            .split('.')
+            .filter(|step| !step.is_empty())
+            .try_fold(&mut *document, Node::child_mut)
+            .and_then(Node::table_mut);
+        let known: Vec<_> =
+            table.iter().flat_map(|fields| fields.keys()).map(|name| join(parent, name)).collect();
         if table.and_then(|fields| fields.remove(name)).is_none() {
             return Err(item.error(Fault::unknown("remove", "part", &key, &known)));
         }
-        unsweep(document, |swept| swept.strip_prefix(&key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')));
+        unsweep(document, |swept| {
+            swept.strip_prefix(&key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        });
     }
     Ok(())
 }
 
 /// Tables merge, unless they name another model, method or kind. Anything else replaces.
 pub fn merge(base: &mut Node, layer: Node) {
-    let differs = |(tag, default): &(&str, Option<&str>)| match (base.child(tag).and_then(Node::text).or(*default), layer.child(tag).and_then(Node::text)) {
+    let differs = |(tag, default): &(&str, Option<&str>)| match (
+        base.child(tag).and_then(Node::text).or(*default),
+        layer.child(tag).and_then(Node::text),
+    ) {
         (Some(old), Some(new)) => old != new,
         _ => false,
     };
@@ -148,13 +210,17 @@ pub fn assign(document: &mut Node, key: &str, value: Node) -> Result<(), SpecErr
     for name in key.split('.') {
         let holds = match &mut node.content {
             Content::Table(fields) => {
-                fields.entry(name.to_owned()).or_insert_with(|| value.with(Content::Table(BTreeMap::new())));
+                fields
+                    .entry(name.to_owned())
+                    .or_insert_with(|| value.with(Content::Table(BTreeMap::new())));
                 String::new()
             }
             Content::Array(items) => format!("is a list of {}, numbered from 0", items.len()),
             Content::Scalar(_) => "is a single value".to_owned(),
         };
-        node = node.child_mut(name).ok_or_else(|| refuse(format!("`{reached}` {holds}, and has no part `{name}`")))?;
+        node = node
+            .child_mut(name)
+            .ok_or_else(|| refuse(format!("`{reached}` {holds}, and has no part `{name}`")))?;
         reached = join(&reached, name);
     }
     if node.table().is_some_and(BTreeMap::is_empty) {
@@ -167,15 +233,24 @@ pub fn assign(document: &mut Node, key: &str, value: Node) -> Result<(), SpecErr
 
 /// Reads `KEY=VALUE`. A value that is not TOML is text, so that shells need no inner quotes.
 fn parse_override(argument: &str) -> Result<Assignment, SpecError> {
-    let refuse = |message: &str| SpecError { place: format!("--set {argument}"), message: message.to_owned(), notes: Vec::new() };
-    let (key, value) = argument.split_once('=').ok_or_else(|| refuse("expected KEY=VALUE, such as sampler.samples=5000"))?;
+    let refuse = |message: &str| SpecError {
+        place: format!("--set {argument}"),
+        message: message.to_owned(),
+        notes: Vec::new(),
+    };
+    let (key, value) = argument
+        .split_once('=')
+        .ok_or_else(|| refuse("expected KEY=VALUE, such as sampler.samples=5000"))?;
     let (key, value) = (key.trim().replace(['"', '\''], ""), value.trim());
     if key.split('.').any(str::is_empty) || key == "extends" {
         return Err(refuse("expected a dotted key other than `extends`, such as sampler.samples"));
     }
-    let parse = |value: &str| Node::parse(&format!("value = {value}"), Source::Flag(argument.to_owned()));
+    let parse =
+        |value: &str| Node::parse(&format!("value = {value}"), Source::Flag(argument.to_owned()));
     let parsed = match parse(value) {
-        Err(_) if !value.starts_with(['[', '{', '"', '\'']) => parse(&toml::Value::from(value).to_string()),
+        Err(_) if !value.starts_with(['[', '{', '"', '\'']) => {
+            parse(&toml::Value::from(value).to_string())
+        }
         parsed => parsed,
     };
     Ok((key, parsed?.take("value").expect("the key was just written")))

@@ -8,6 +8,7 @@ mod resolve;
 pub mod schema;
 pub mod sections;
 mod sweep;
+pub mod templates;
 mod validate;
 mod written;
 
@@ -52,7 +53,11 @@ impl Experiment {
     }
 
     /// Like [`Self::load`], but `read` gives the text of each file.
-    pub fn load_from(path: &Path, overrides: &[String], read: layers::Reader) -> Result<Self, SpecError> {
+    pub fn load_from(
+        path: &Path,
+        overrides: &[String],
+        read: layers::Reader,
+    ) -> Result<Self, SpecError> {
         let (mut base, overrides) = layers::assemble(path, overrides, read)?;
         let axes = sweep::take(&mut base)?;
         let cells = sweep::expand(&base, &axes, &overrides)?;

@@ -26,13 +26,23 @@ pub struct Situation {
 
 impl Situation {
     /// The situation of a model whose inputs and targets are known.
-    pub fn new(model: &Model, power: bool, corruptions: &Corruptions, corruptions_vary: bool) -> Self {
+    pub fn new(
+        model: &Model,
+        power: bool,
+        corruptions: &Corruptions,
+        corruptions_vary: bool,
+    ) -> Self {
         let observed = model.inputs == Some(Side::Observed);
-        let is_spectrum = |side: &Option<Side>| side.as_ref().is_some_and(|side| side.parameters().is_none());
+        let is_spectrum =
+            |side: &Option<Side>| side.as_ref().is_some_and(|side| side.parameters().is_none());
         let noise = observed && corruptions.draws_noise();
         Self {
             power,
-            foreground: observed && matches!(corruptions.foreground, Some(Foreground::LogPolynomial(_) | Foreground::AngularPowerLaw(_))),
+            foreground: observed
+                && matches!(
+                    corruptions.foreground,
+                    Some(Foreground::LogPolynomial(_) | Foreground::AngularPowerLaw(_))
+                ),
             noise,
             redrawable: noise || (observed && corruptions_vary),
             from_spectrum: is_spectrum(&model.inputs),
@@ -45,8 +55,12 @@ impl Situation {
     pub fn input_scaling(&self) -> Vec<Scaling> {
         match self {
             Self { from_spectrum: false, .. } => vec![Scaling::Standard],
-            Self { power: true, foreground: true, .. } => vec![Scaling::RemovePowerLaw, Scaling::Whiten],
-            Self { power: true, noise: false, .. } | Self { foreground: true, .. } => vec![Scaling::Log, Scaling::Whiten],
+            Self { power: true, foreground: true, .. } => {
+                vec![Scaling::RemovePowerLaw, Scaling::Whiten]
+            }
+            Self { power: true, noise: false, .. } | Self { foreground: true, .. } => {
+                vec![Scaling::Log, Scaling::Whiten]
+            }
             _ => vec![Scaling::Whiten],
         }
     }
@@ -55,7 +69,9 @@ impl Situation {
     pub fn target_scaling(&self) -> Vec<Scaling> {
         match self {
             Self { kind: Kind::Posterior, .. } => Vec::new(),
-            Self { to_spectrum: true, power: true, .. } => vec![Scaling::Log, Scaling::PrincipalComponents],
+            Self { to_spectrum: true, power: true, .. } => {
+                vec![Scaling::Log, Scaling::PrincipalComponents]
+            }
             Self { to_spectrum: true, .. } => vec![Scaling::PrincipalComponents],
             _ => vec![Scaling::Standard],
         }
@@ -64,7 +80,11 @@ impl Situation {
     /// The default of `layers`.
     pub fn layers(&self) -> Vec<Layer> {
         let layer = |residual| Layer { width: 128, activation: Activation::Silu, residual };
-        if self.redrawable { vec![layer(false); 4] } else { vec![layer(false), layer(true), layer(true)] }
+        if self.redrawable {
+            vec![layer(false); 4]
+        } else {
+            vec![layer(false), layer(true), layer(true)]
+        }
     }
 
     /// The default of `components`.
@@ -122,7 +142,11 @@ impl Situation {
     /// The redraws of `signals` training signals, which are `emulated` or not.
     pub fn redraws(&self, settings: &TrainingSettings, signals: usize, emulated: bool) -> usize {
         let wanted = 250_000usize.div_ceil(signals).min(400) - 1;
-        if self.redrawable || emulated { settings.redraws.and_then(Auto::given).unwrap_or(wanted) } else { 0 }
+        if self.redrawable || emulated {
+            settings.redraws.and_then(Auto::given).unwrap_or(wanted)
+        } else {
+            0
+        }
     }
 
     /// Filled-in settings as the trainer takes them, for `rows` rows with their redraws.
@@ -135,7 +159,10 @@ impl Situation {
             warmup: settings.warmup.expect(filled),
             beta2: settings.beta2.expect(filled),
             batch: settings.batch.expect(filled),
-            epochs: settings.epochs.and_then(Auto::given).unwrap_or(10_000_000usize.div_ceil(rows).min(1500)),
+            epochs: settings
+                .epochs
+                .and_then(Auto::given)
+                .unwrap_or(10_000_000usize.div_ceil(rows).min(1500)),
             l2: settings.l2.expect(filled),
             weight_decay: settings.weight_decay.expect(filled),
             init: settings.init.expect(filled),
@@ -147,6 +174,17 @@ impl Situation {
 
 /// The head of a resolved network.
 pub fn head(model: &Model) -> Head {
-    let loss = model.training.as_ref().and_then(|training| training.loss).unwrap_or(Loss::MeanSquared);
+    let loss =
+        model.training.as_ref().and_then(|training| training.loss).unwrap_or(Loss::MeanSquared);
     model.components.map_or(Head::Point(loss), |components| Head::Mixture { components })
+}
+
+/// The emulator that stands in for a simulator, in redraws and in the fit of an observed spectrum.
+pub fn helper_emulator(parameters: Vec<String>, signals: usize) -> Model {
+    let epochs = Some(Auto::Given(3_000_000usize.div_ceil(signals).min(1500)));
+    Model {
+        inputs: Some(Side::Parameters(parameters)),
+        training: Some(TrainingSettings { epochs, ..TrainingSettings::default() }),
+        ..Model::default()
+    }
 }

@@ -12,7 +12,10 @@ use super::sections::Spec;
 /// The schema that a merged spec must meet.
 pub static COMPLETE: LazyLock<Schema> = LazyLock::new(|| {
     // Draft 7 is what TOML editors understand.
-    SchemaSettings::draft07().with_transform(RecursiveTransform(tidy)).into_generator().into_root_schema_for::<Spec>()
+    SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(tidy))
+        .into_generator()
+        .into_root_schema_for::<Spec>()
 });
 
 /// Drops null, which TOML lacks, and joins the lines of descriptions.
@@ -34,10 +37,14 @@ fn tidy(schema: &mut Schema) {
         *default = super::without_nulls(default);
     }
     // A default that is an empty table or nothing says nothing.
-    fields.retain(|name, value| !(name == "default" && (value.is_null() || value.as_object().is_some_and(|table| table.is_empty()))));
+    fields.retain(|name, value| {
+        !(name == "default"
+            && (value.is_null() || value.as_object().is_some_and(|table| table.is_empty())))
+    });
     // The key that picks a model is described by the model that it picks.
     if let Some(description) = fields.get("description").cloned()
-        && let Some(Value::Object(tag)) = fields.get_mut("properties").and_then(|properties| properties.get_mut("model"))
+        && let Some(Value::Object(tag)) =
+            fields.get_mut("properties").and_then(|properties| properties.get_mut("model"))
     {
         tag.entry("description").or_insert(description);
     }
@@ -58,8 +65,12 @@ pub fn published() -> String {
 
 /// The schema that a reference, or a wrapper of one, stands for.
 pub fn follow(schema: &Value) -> &Value {
-    let only = |keyword: &str| schema[keyword].as_array().filter(|choices| choices.len() == 1).map(|choices| &choices[0]);
-    let referred = schema["$ref"].as_str().and_then(|pointer| COMPLETE.as_value().pointer(pointer.trim_start_matches('#')));
+    let only = |keyword: &str| {
+        schema[keyword].as_array().filter(|choices| choices.len() == 1).map(|choices| &choices[0])
+    };
+    let referred = schema["$ref"]
+        .as_str()
+        .and_then(|pointer| COMPLETE.as_value().pointer(pointer.trim_start_matches('#')));
     referred.or(only("allOf")).or(only("anyOf")).map_or(schema, follow)
 }
 
@@ -74,7 +85,13 @@ pub fn forms(schema: &Value) -> Vec<&Value> {
 
 /// The values that a form lists, if it is a choice among words.
 pub fn words(form: &Value) -> Vec<&str> {
-    form["enum"].as_array().into_iter().flatten().chain([&form["const"]]).filter_map(Value::as_str).collect()
+    form["enum"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain([&form["const"]])
+        .filter_map(Value::as_str)
+        .collect()
 }
 
 /// What a form looks like, for messages and the reference.
@@ -96,7 +113,9 @@ pub fn expectation(form: &Value) -> String {
     };
     match (units(form), form["type"].as_str().unwrap_or_default()) {
         (Some(units), _) => units.expectation(),
-        _ if !words(form).is_empty() => words(form).iter().map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(" or "),
+        _ if !words(form).is_empty() => {
+            words(form).iter().map(|word| format!("\"{word}\"")).collect::<Vec<_>>().join(" or ")
+        }
         (_, "integer") => format!("a whole number{bounds}"),
         (_, "number") => format!("a number{bounds}"),
         (_, "boolean") => "true or false".to_owned(),

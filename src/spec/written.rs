@@ -31,7 +31,15 @@ pub fn plain_text(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Number(number) => number.to_string().trim_end_matches(".0").to_owned(),
         Value::Array(items) => format!("[{}]", list(items.iter().map(plain_text).collect())),
-        Value::Object(fields) => format!("{{{}}}", list(fields.iter().map(|(name, field)| format!("{name} = {}", plain_text(field))).collect())),
+        Value::Object(fields) => format!(
+            "{{{}}}",
+            list(
+                fields
+                    .iter()
+                    .map(|(name, field)| format!("{name} = {}", plain_text(field)))
+                    .collect()
+            )
+        ),
         other => other.to_string(),
     }
 }
@@ -52,19 +60,38 @@ impl Experiment {
         let part = |key: &str, resolved: &Value| {
             let pointer = format!("/{}", key.replace('.', "/"));
             // A swept table is merged into the part as written, so defaults of another form must stay out of it.
-            let takes_tables = self.sweep.iter().any(|(swept, values)| (swept.starts_with(key) || key.starts_with(swept)) && values.iter().any(Value::is_object));
-            let same = !takes_tables && cells.iter().all(|cell| cell.pointer(&pointer) == cells[0].pointer(&pointer));
-            if same { Some(resolved.clone()) } else { self.base.get(key).map(|node| node.to_json()) }
+            let takes_tables = self.sweep.iter().any(|(swept, values)| {
+                (swept.starts_with(key) || key.starts_with(swept))
+                    && values.iter().any(Value::is_object)
+            });
+            let same = !takes_tables
+                && cells.iter().all(|cell| cell.pointer(&pointer) == cells[0].pointer(&pointer));
+            if same {
+                Some(resolved.clone())
+            } else {
+                self.base.get(key).map(|node| node.to_json())
+            }
         };
         let mut spec = Map::new();
         for (section, resolved) in first.as_object().expect("a spec is a table") {
             let value = match (section.as_str(), resolved.as_object()) {
-                ("models" | "tests", Some(named)) => Some(named.iter().filter_map(|(name, one)| Some((name.clone(), part(&format!("{section}.{name}"), one)?))).collect()),
+                ("models" | "tests", Some(named)) => Some(
+                    named
+                        .iter()
+                        .filter_map(|(name, one)| {
+                            Some((name.clone(), part(&format!("{section}.{name}"), one)?))
+                        })
+                        .collect(),
+                ),
                 ("sweep", _) => Some(without_nulls(&self.sweep)),
                 ("files", _) => None,
                 _ => part(section, resolved),
             };
-            spec.extend(value.filter(|value| value.as_object().is_none_or(|table| !table.is_empty())).map(|value| (section.clone(), value)));
+            spec.extend(
+                value
+                    .filter(|value| value.as_object().is_none_or(|table| !table.is_empty()))
+                    .map(|value| (section.clone(), value)),
+            );
         }
         spec.into()
     }

@@ -21,7 +21,14 @@ pub const SIGNAL_FILE: &str = "signal.npy";
 /// How to read spectra for this spec.
 pub fn wanted(spec: &Spec) -> Wanted<'static> {
     let unit = spec.axis.unit;
-    Wanted { axis_unit: unit.base().name(), value_unit: unit.value_unit(), h: spec.background().h, column: None, assumed_value_unit: None, assumed_axis_unit: Some(unit.name()) }
+    Wanted {
+        axis_unit: unit.base().name(),
+        value_unit: unit.value_unit(),
+        h: spec.background().h,
+        column: None,
+        assumed_value_unit: None,
+        assumed_axis_unit: Some(unit.name()),
+    }
 }
 
 /// A library's spectra at one redshift.
@@ -67,70 +74,141 @@ impl Files {
         if let Some(hash) = self.hashes.get(&path.location) {
             return Ok(*hash);
         }
-        let unreadable = |error: std::io::Error| FileError::new(&path.location, format!("cannot be read: {error}"));
+        let unreadable = |error: std::io::Error| {
+            FileError::new(&path.location, format!("cannot be read: {error}"))
+        };
         if !std::fs::metadata(&path.location).map_err(unreadable)?.is_file() {
             return Err(FileError::new(&path.location, "is not a regular file"));
         }
         let hash = Hash::of_file(&path.location).map_err(unreadable)?;
         self.hashes.insert(path.location.clone(), hash);
-        let names = (1..).map(|number| if number == 1 { path.portable().into_owned() } else { format!("{} ({number})", path.portable()) });
-        let name = names.into_iter().find(|name| !self.listed.contains_key(name)).expect("the names never end");
+        let names = (1..).map(|number| {
+            if number == 1 {
+                path.portable().into_owned()
+            } else {
+                format!("{} ({number})", path.portable())
+            }
+        });
+        let name = names
+            .into_iter()
+            .find(|name| !self.listed.contains_key(name))
+            .expect("the names never end");
         self.listed.insert(name, hash.to_string());
         Ok(hash)
     }
 
     /// A wide table, or a folder as `simulate` writes it.
-    pub fn library(&mut self, path: &FilePath, unit: Option<ValueUnit>, wanted: Wanted) -> Result<Library, FileError> {
+    pub fn library(
+        &mut self,
+        path: &FilePath,
+        unit: Option<ValueUnit>,
+        wanted: Wanted,
+    ) -> Result<Library, FileError> {
         let wanted = Wanted { assumed_value_unit: unit.map(ValueUnit::name), ..wanted };
         let key = (path.location.clone(), format!("{wanted:?}"));
         if !self.libraries.contains_key(&key) {
-            let library = if path.location.is_dir() { self.folder(path, unit, &wanted)? } else { self.wide_table(path, unit, &wanted)? };
+            let library = if path.location.is_dir() {
+                self.folder(path, unit, &wanted)?
+            } else {
+                self.wide_table(path, unit, &wanted)?
+            };
             self.libraries.insert(key.clone(), library);
         }
         Ok(self.libraries[&key].clone())
     }
 
-    fn wide_table(&mut self, path: &FilePath, unit: Option<ValueUnit>, wanted: &Wanted) -> Result<Library, FileError> {
+    fn wide_table(
+        &mut self,
+        path: &FilePath,
+        unit: Option<ValueUnit>,
+        wanted: &Wanted,
+    ) -> Result<Library, FileError> {
         self.hash(path)?;
         if unit.is_none() && wanted.value_unit == "K" {
-            return Err(FileError::new(&path.location, "could be in K or in mK; say which with `signal.unit`"));
+            return Err(FileError::new(
+                &path.location,
+                "could be in K or in mK; say which with `signal.unit`",
+            ));
         }
         let table = Table::read(&path.location)?;
         let read = spectra::from_table(&table, wanted)?;
-        let channels = read.axis.filter(|channels| channels.len() > 1 && read.values.nrows() == table.rows());
-        let channels = channels.ok_or_else(|| FileError::new(&path.location, "needs a row for each simulation, and two or more columns headed by their channel"))?;
-        let hash = Hash::of_json(&(&channels, Hash::of(bytemuck::cast_slice(&read.values.iter().copied().collect::<Vec<_>>()))));
-        Ok(Library { parameters: Arc::new(table), spectra: Hashed::new(hash, Spectra { channels, rows: Stored::Loaded(read.values) }) })
+        let channels =
+            read.axis.filter(|channels| channels.len() > 1 && read.values.nrows() == table.rows());
+        let channels = channels.ok_or_else(|| {
+            FileError::new(
+                &path.location,
+                "needs a row for each simulation, and two or more columns headed by their channel",
+            )
+        })?;
+        let hash = Hash::of_json(&(
+            &channels,
+            Hash::of(bytemuck::cast_slice(&read.values.iter().copied().collect::<Vec<_>>())),
+        ));
+        Ok(Library {
+            parameters: Arc::new(table),
+            spectra: Hashed::new(hash, Spectra { channels, rows: Stored::Loaded(read.values) }),
+        })
     }
 
-    fn folder(&mut self, path: &FilePath, unit: Option<ValueUnit>, wanted: &Wanted) -> Result<Library, FileError> {
-        let within = |name: &str| FilePath { written: format!("{}/{name}", path.portable()), location: path.location.join(name) };
+    fn folder(
+        &mut self,
+        path: &FilePath,
+        unit: Option<ValueUnit>,
+        wanted: &Wanted,
+    ) -> Result<Library, FileError> {
+        let within = |name: &str| FilePath {
+            written: format!("{}/{name}", path.portable()),
+            location: path.location.join(name),
+        };
         let [parameters, axis, signal] = [PARAMETERS_FILE, AXIS_FILE, SIGNAL_FILE].map(within);
         let hashes = [self.hash(&parameters)?, self.hash(&axis)?, self.hash(&signal)?];
-        let (table, channels, reader) = (Table::read(&parameters.location)?, spectra::read_axis(&axis.location, wanted)?, RowReader::open(&signal.location)?);
+        let (table, channels, reader) = (
+            Table::read(&parameters.location)?,
+            spectra::read_axis(&axis.location, wanted)?,
+            RowReader::open(&signal.location)?,
+        );
         if reader.shape() != [table.rows(), channels.len()] || channels.len() < 2 {
-            let cause = format!("has shape {:?}, but the folder lists {} rows and {} channels", reader.shape(), table.rows(), channels.len());
+            let cause = format!(
+                "has shape {:?}, but the folder lists {} rows and {} channels",
+                reader.shape(),
+                table.rows(),
+                channels.len()
+            );
             return Err(FileError::new(&signal.location, cause));
         }
         if !lists_ascending(&axis.location) {
-            return Err(FileError::new(&axis.location, "must list its channels in ascending order, as the columns of signal.npy are"));
+            return Err(FileError::new(
+                &axis.location,
+                "must list its channels in ascending order, as the columns of signal.npy are",
+            ));
         }
         let divisor = unit.map_or(1.0, ValueUnit::per_base);
         let hash = Hash::of_json(&(&channels, hashes[2], divisor));
-        Ok(Library { parameters: Arc::new(table), spectra: Hashed::new(hash, Spectra { channels, rows: Stored::OnDisk(reader, divisor) }) })
+        Ok(Library {
+            parameters: Arc::new(table),
+            spectra: Hashed::new(hash, Spectra { channels, rows: Stored::OnDisk(reader, divisor) }),
+        })
     }
 }
 
 /// Whether the first column of a table ascends. Reading an axis sorts it, which would hide that it does not.
 fn lists_ascending(path: &Path) -> bool {
-    Table::read(path).and_then(|table| table.numbers(0)).is_ok_and(|channels| channels.is_sorted())
+    Table::read(path).is_ok_and(|table| table.ascends(0))
 }
 
 /// Checks that tabulated `channels` span an axis, to within the digits that tables are written with.
-pub fn check_span(channels: &[f64], (lowest, highest): (f64, f64), unit: &str) -> Result<(), String> {
+pub fn check_span(
+    channels: &[f64],
+    (lowest, highest): (f64, f64),
+    unit: &str,
+) -> Result<(), String> {
     match channels {
-        [first, .., last] if *first <= lowest * (1.0 + 1e-6) && *last >= highest * (1.0 - 1e-6) => Ok(()),
-        [first, .., last] => Err(format!("it spans {first} to {last} {unit}, but the axis spans {lowest} to {highest} {unit}, and nothing is extrapolated")),
+        [first, .., last] if *first <= lowest * (1.0 + 1e-6) && *last >= highest * (1.0 - 1e-6) => {
+            Ok(())
+        }
+        [first, .., last] => Err(format!(
+            "it spans {first} to {last} {unit}, but the axis spans {lowest} to {highest} {unit}, and nothing is extrapolated"
+        )),
         _ => Err("it needs at least two channels".to_owned()),
     }
 }

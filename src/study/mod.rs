@@ -1,10 +1,14 @@
 //! Compiles a spec to stages, which join the engine to the science.
 
+mod check;
 mod compile;
 mod examples;
 mod files;
+mod forward;
+pub mod lock;
 pub mod model;
 mod observing;
+pub mod predict;
 pub mod results;
 mod stages;
 mod values;
@@ -37,15 +41,21 @@ impl Study {
     /// The files of the results folder. A trial in which anything failed has none.
     pub fn files(&self, run: &Run) -> Result<BTreeMap<String, Content>> {
         let record = run.record(self.report).ok_or(crate::engine::Error::NoInputs)?;
-        let pages = record.outputs.keys().filter(|name| name.contains('.')).map(|name| (name.clone(), self.report.output(name)));
+        let pages = record
+            .outputs
+            .keys()
+            .filter(|name| name.contains('.'))
+            .map(|name| (name.clone(), self.report.output(name)));
         let is_made = |port: &Port| run.record(port.stage).is_some();
-        let finished = self.runs.iter().filter(|ports| ports.is_whole(is_made)).flat_map(RunPorts::files);
+        let finished =
+            self.runs.iter().filter(|ports| ports.is_whole(is_made)).flat_map(RunPorts::files);
         Ok(pages.chain(finished).map(|(path, port)| (path, Content::Output(port))).collect())
     }
 
     /// What `run` prints.
     pub fn summary(&self, run: &Run) -> Result<Summary> {
-        Ok(serde_json::from_slice(&run.bytes(&self.report.output(stages::report::SUMMARY))?).expect("the report wrote it"))
+        Ok(serde_json::from_slice(&run.bytes(&self.report.output(stages::report::SUMMARY))?)
+            .expect("the report wrote it"))
     }
 }
 
@@ -61,7 +71,11 @@ pub struct Simulation {
 
 impl Simulation {
     /// Compiles one trial of an experiment's only cell. A table of `parameters` takes the sampler's place.
-    pub fn compile(experiment: &Experiment, trial: usize, parameters: Option<&Path>) -> std::result::Result<Self, SpecError> {
+    pub fn compile(
+        experiment: &Experiment,
+        trial: usize,
+        parameters: Option<&Path>,
+    ) -> std::result::Result<Self, SpecError> {
         compile::simulation(experiment, trial, parameters)
     }
 }

@@ -52,7 +52,10 @@ impl Interface {
 
     /// Rows of natural values on the scored scale.
     pub fn scored(&self, mut rows: Array2<f64>) -> Array2<f64> {
-        self.variables().iter().zip(rows.columns_mut()).for_each(|(variable, mut column)| column.mapv_inplace(|value| variable.scored(value)));
+        self.variables()
+            .iter()
+            .zip(rows.columns_mut())
+            .for_each(|(variable, mut column)| column.mapv_inplace(|value| variable.scored(value)));
         rows
     }
 }
@@ -123,16 +126,35 @@ pub(super) struct Tensors<'a>(SafeTensors<'a>);
 
 impl<'a> Tensors<'a> {
     pub fn write(doubles: &[(String, ArrayD<f64>)], singles: &[(String, ArrayD<f32>)]) -> Vec<u8> {
-        fn raw<T: bytemuck::Pod>(kind: Dtype, (name, array): &(String, ArrayD<T>)) -> (&String, Dtype, &[usize], Vec<u8>) {
-            (name, kind, array.shape(), bytemuck::cast_slice(&array.iter().copied().collect::<Vec<_>>()).to_vec())
+        fn raw<T: bytemuck::Pod>(
+            kind: Dtype,
+            (name, array): &(String, ArrayD<T>),
+        ) -> (&String, Dtype, &[usize], Vec<u8>) {
+            (
+                name,
+                kind,
+                array.shape(),
+                bytemuck::cast_slice(&array.iter().copied().collect::<Vec<_>>()).to_vec(),
+            )
         }
-        let arrays: Vec<_> = doubles.iter().map(|named| raw(Dtype::F64, named)).chain(singles.iter().map(|named| raw(Dtype::F32, named))).collect();
-        let views = arrays.iter().map(|(name, kind, shape, bytes)| (name.as_str(), TensorView::new(*kind, shape.to_vec(), bytes).expect("the shape is the array's")));
+        let arrays: Vec<_> = doubles
+            .iter()
+            .map(|named| raw(Dtype::F64, named))
+            .chain(singles.iter().map(|named| raw(Dtype::F32, named)))
+            .collect();
+        let views = arrays.iter().map(|(name, kind, shape, bytes)| {
+            (
+                name.as_str(),
+                TensorView::new(*kind, shape.to_vec(), bytes).expect("the shape is the array's"),
+            )
+        });
         safetensors::serialize(views, None).expect("the arrays are whole")
     }
 
     pub fn read(bytes: &'a [u8]) -> Result<Self, String> {
-        SafeTensors::deserialize(bytes).map(Self).map_err(|error| format!("{TENSOR_FILE} is damaged: {error}"))
+        SafeTensors::deserialize(bytes)
+            .map(Self)
+            .map_err(|error| format!("{TENSOR_FILE} is damaged: {error}"))
     }
 
     fn array<T: bytemuck::Pod>(&self, name: &str, kind: Dtype) -> Option<ArrayD<T>> {
@@ -146,7 +168,11 @@ impl<'a> Tensors<'a> {
 }
 
 /// Reads JSON whose `format` field must be `known`; a newer one is refused by name.
-pub fn versioned<T: serde::de::DeserializeOwned>(file: &str, bytes: &[u8], known: u32) -> Result<T, String> {
+pub fn versioned<T: serde::de::DeserializeOwned>(
+    file: &str,
+    bytes: &[u8],
+    known: u32,
+) -> Result<T, String> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
@@ -154,31 +180,48 @@ pub fn versioned<T: serde::de::DeserializeOwned>(file: &str, bytes: &[u8], known
     let damaged = |error: serde_json::Error| format!("{file} is damaged: {error}");
     match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.format {
         format if format == known => serde_json::from_slice(bytes).map_err(damaged),
-        format => Err(format!("{file} has format {format}, but this spinflip reads format {known}; upgrade it")),
+        format => Err(format!(
+            "{file} has format {format}, but this spinflip reads format {known}; upgrade it"
+        )),
     }
 }
 
 impl Model {
     /// The contents of [`DESCRIPTION_FILE`] and [`TENSOR_FILE`].
     pub fn save(&self) -> [Vec<u8>; 2] {
-        let named = |prefix: &'static str, scaler: &Scaler| scaler.tensors().into_iter().map(move |(name, array)| (format!("{prefix}.{name}"), array));
-        let scalers: Vec<_> = named("inputs", &self.input_scaler).chain(self.target_scaler.iter().flat_map(|scaler| named("targets", scaler))).collect();
+        let named = |prefix: &'static str, scaler: &Scaler| {
+            scaler
+                .tensors()
+                .into_iter()
+                .map(move |(name, array)| (format!("{prefix}.{name}"), array))
+        };
+        let scalers: Vec<_> = named("inputs", &self.input_scaler)
+            .chain(self.target_scaler.iter().flat_map(|scaler| named("targets", scaler)))
+            .collect();
         let weights = match &self.weights {
             Weights::Network(network) => network.tensors(),
             Weights::Regressor(fitted) => fitted.tensors(),
         };
-        [serde_json::to_vec_pretty(&self.description).expect("a description is plain data"), Tensors::write(&scalers, &weights)]
+        [
+            serde_json::to_vec_pretty(&self.description).expect("a description is plain data"),
+            Tensors::write(&scalers, &weights),
+        ]
     }
 
     /// The inverse of [`Self::save`]. Files that do not fit together are refused.
     pub fn load(description: &[u8], tensors: &[u8]) -> Result<Self, String> {
-        let (description, tensors): (Description, _) = (versioned(DESCRIPTION_FILE, description, FORMAT)?, Tensors::read(tensors)?);
+        let (description, tensors): (Description, _) =
+            (versioned(DESCRIPTION_FILE, description, FORMAT)?, Tensors::read(tensors)?);
         let single = |name: &str| tensors.array(name, Dtype::F32);
         let (weights, widths, components) = match &description.learner {
             Learner::Network { layers, head, .. } => {
                 let network = Network::from_tensors(layers, &single)?;
                 let widths = [network.input_width(), network.output_width()];
-                (Weights::Network(network), widths, if let Head::Mixture { components } = head { Some(*components) } else { None })
+                (
+                    Weights::Network(network),
+                    widths,
+                    if let Head::Mixture { components } = head { Some(*components) } else { None },
+                )
             }
             Learner::Regressor(regressor) => {
                 let fitted = Fitted::from_tensors(regressor, &single)?;
@@ -187,16 +230,31 @@ impl Model {
             }
         };
         let input_scaler = tensors.scaler("inputs.", &description.input_scaler)?;
-        let target_scaler = components.is_none().then(|| tensors.scaler("targets.", &description.target_scaler)).transpose()?;
-        let [inputs, targets] = [&description.inputs, &description.targets].map(|side| side.width(&description.axis));
+        let target_scaler = components
+            .is_none()
+            .then(|| tensors.scaler("targets.", &description.target_scaler))
+            .transpose()?;
+        let [inputs, targets] =
+            [&description.inputs, &description.targets].map(|side| side.width(&description.axis));
         let targets_fit = match (&target_scaler, components) {
-            (Some(scaler), _) => [scaler.input_width(), scaler.output_width()] == [targets, widths[1]],
+            (Some(scaler), _) => {
+                [scaler.input_width(), scaler.output_width()] == [targets, widths[1]]
+            }
             (_, components) => {
-                let sized = |count: usize| (1..=widths[1]).contains(&count) && posterior::outputs(targets, count) == widths[1];
-                !description.targets.is_spectrum() && (1..=widths[1]).contains(&targets) && description.widening.len() == targets && components.is_some_and(sized)
+                let sized = |count: usize| {
+                    (1..=widths[1]).contains(&count)
+                        && posterior::outputs(targets, count) == widths[1]
+                };
+                !description.targets.is_spectrum()
+                    && (1..=widths[1]).contains(&targets)
+                    && description.widening.len() == targets
+                    && components.is_some_and(sized)
             }
         };
-        if !targets_fit || [input_scaler.input_width(), input_scaler.output_width()] != [inputs, widths[0]] || description.axis.values.len() < 2 {
+        if !targets_fit
+            || [input_scaler.input_width(), input_scaler.output_width()] != [inputs, widths[0]]
+            || description.axis.values.len() < 2
+        {
             return Err(format!("the widths in {DESCRIPTION_FILE} and {TENSOR_FILE} do not agree"));
         }
         Ok(Self { description, input_scaler, target_scaler, weights })
@@ -216,15 +274,22 @@ impl Model {
     }
 
     /// [`Self::predict`], and for a posterior each row's distribution.
-    pub fn answer(&self, inputs: ArrayView2<f64>) -> Result<(Array2<f64>, Vec<Mixture>), ScaleError> {
+    pub fn answer(
+        &self,
+        inputs: ArrayView2<f64>,
+    ) -> Result<(Array2<f64>, Vec<Mixture>), ScaleError> {
         let outputs = self.outputs(inputs)?;
         if let Some(scaler) = &self.target_scaler {
             return Ok((scaler.invert(outputs.mapv(f64::from).view()), Vec::new()));
         }
         let variables = self.description.targets.variables();
-        let mixture = |row: ndarray::ArrayView1<f32>| Mixture::new(&row.to_vec(), variables.len(), &self.description.widening);
+        let mixture = |row: ndarray::ArrayView1<f32>| {
+            Mixture::new(&row.to_vec(), variables.len(), &self.description.widening)
+        };
         let mixtures: Vec<_> = outputs.rows().into_iter().map(mixture).collect();
-        let means = Array2::from_shape_fn((mixtures.len(), variables.len()), |(row, index)| variables[index].scored_range().at(mixtures[row].unit_mean(index)));
+        let means = Array2::from_shape_fn((mixtures.len(), variables.len()), |(row, index)| {
+            variables[index].scored_range().at(mixtures[row].unit_mean(index))
+        });
         Ok((means, mixtures))
     }
 }
@@ -242,7 +307,8 @@ impl Variable {
 
     /// The ends of the central 68% and 95% intervals of its `dimension` of a posterior, on the scored scale.
     pub fn limits(&self, posterior: &Mixture, dimension: usize) -> [f64; 4] {
-        [0.16, 0.84, 0.025, 0.975].map(|probability| self.bounded(posterior.quantile(dimension, probability)))
+        [0.16, 0.84, 0.025, 0.975]
+            .map(|probability| self.bounded(posterior.quantile(dimension, probability)))
     }
 }
 
@@ -262,6 +328,7 @@ impl ModelPorts {
     }
 
     pub fn load(&self, context: Context) -> crate::engine::Result<Model> {
-        Model::load(&context.bytes(&self.description)?, &context.bytes(&self.tensors)?).map_err(Error::Failed)
+        Model::load(&context.bytes(&self.description)?, &context.bytes(&self.tensors)?)
+            .map_err(Error::Failed)
     }
 }

@@ -17,7 +17,7 @@ pub struct KeyedAxis(Arc<Axis>, Hash);
 
 impl KeyedAxis {
     pub fn new(axis: Axis) -> Self {
-        let hash = Hash::of(bytemuck::cast_slice(&[&axis.values[..], &[axis.unit_size]].concat()));
+        let hash = Hash::of(bytemuck::cast_slice(&axis.values));
         Self(Arc::new(axis), hash)
     }
 }
@@ -32,9 +32,9 @@ impl Deref for KeyedAxis {
 
 impl Serialize for KeyedAxis {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let ((from, to), size) = (self.span(), self.unit_size);
+        let ((from, to), size) = (self.span(), self.unit.size(self.h));
         let summary = serde_json::json!({
-            "unit": self.unit, "from": from / size, "to": to / size, "channels": self.values.len(), "values": self.1, "redshifts": self.redshifts,
+            "unit": self.unit, "from": from / size, "to": to / size, "channels": self.values.len(), "values": self.1, "redshifts": self.redshifts, "h": self.h,
         });
         summary.serialize(serializer)
     }
@@ -62,8 +62,13 @@ impl Observing {
     pub fn setup(&self, context: Context) -> Result<Setup> {
         let mut setup = Setup::clone(&self.setup);
         if let Some(Noise::Interferometer(settings)) = &self.corruptions.noise {
-            let bins = self.sensitivity.iter().map(|port| context.json(port)).collect::<Result<_>>()?;
-            setup.noise = Some(NoiseLevel::Bins { bins, apply: settings.apply, model_error: settings.model_error });
+            let bins =
+                self.sensitivity.iter().map(|port| context.json(port)).collect::<Result<_>>()?;
+            setup.noise = Some(NoiseLevel::Bins {
+                bins,
+                apply: settings.apply,
+                model_error: settings.model_error,
+            });
         }
         Ok(setup)
     }

@@ -23,6 +23,8 @@ pub const SPEC_FILE: &str = "spec.toml";
 pub struct Index {
     /// The format of the folder.
     pub format: u32,
+    /// The unit of each parameter that has one.
+    pub units: BTreeMap<String, String>,
     /// Each trial of each cell that finished.
     pub runs: Vec<IndexedRun>,
 }
@@ -50,7 +52,11 @@ impl IndexedRun {
 
     /// The folder of a model's weights.
     pub fn fold_folder(&self, model: &str, fold: usize) -> String {
-        if self.folds > 1 { format!("{}/fold-{fold}", self.model_folder(model)) } else { self.model_folder(model) }
+        if self.folds > 1 {
+            format!("{}/fold-{fold}", self.model_folder(model))
+        } else {
+            self.model_folder(model)
+        }
     }
 }
 
@@ -63,8 +69,16 @@ pub struct Results {
 impl Results {
     /// Opens a folder that `run` wrote.
     pub fn open(folder: &Path) -> Result<Self, String> {
-        let missing = || format!("{} is no results folder: its {MANIFEST} is missing or damaged; `spinflip run` writes one", folder.display());
-        Ok(Self { folder: folder.to_owned(), manifest: Manifest::read(folder)?.ok_or_else(missing)? })
+        let missing = || {
+            format!(
+                "{} is no results folder: its {MANIFEST} is missing or damaged; `spinflip run` writes one",
+                folder.display()
+            )
+        };
+        Ok(Self {
+            folder: folder.to_owned(),
+            manifest: Manifest::read(folder)?.ok_or_else(missing)?,
+        })
     }
 
     /// Whether the folder should hold this file.
@@ -75,11 +89,21 @@ impl Results {
     /// A file's content.
     pub fn read(&self, name: &str) -> Result<Vec<u8>, String> {
         let path = self.folder.join(name);
-        let hash = self.manifest.files.get(name).ok_or_else(|| format!("{} is not among the results", path.display()))?;
+        let hash = self
+            .manifest
+            .files
+            .get(name)
+            .ok_or_else(|| format!("{} is not among the results", path.display()))?;
         match std::fs::read(&path) {
             Ok(bytes) if Hash::of(&bytes) == *hash => Ok(bytes),
-            Ok(_) => Err(format!("{} is damaged or was edited; `spinflip run` writes it again", path.display())),
-            Err(error) => Err(format!("cannot read {}: {error}; `spinflip run` writes it again", path.display())),
+            Ok(_) => Err(format!(
+                "{} is damaged or was edited; `spinflip run` writes it again",
+                path.display()
+            )),
+            Err(error) => Err(format!(
+                "cannot read {}: {error}; `spinflip run` writes it again",
+                path.display()
+            )),
         }
     }
 
@@ -90,7 +114,9 @@ impl Results {
 
     /// The model in a folder within the results.
     pub fn model(&self, folder: &str) -> Result<Model, String> {
-        let [description, tensors] = [DESCRIPTION_FILE, TENSOR_FILE].map(|file| self.read(&format!("{folder}/{file}")));
-        Model::load(&description?, &tensors?).map_err(|cause| format!("{}: {cause}", self.folder.join(folder).display()))
+        let [description, tensors] =
+            [DESCRIPTION_FILE, TENSOR_FILE].map(|file| self.read(&format!("{folder}/{file}")));
+        Model::load(&description?, &tensors?)
+            .map_err(|cause| format!("{}: {cause}", self.folder.join(folder).display()))
     }
 }

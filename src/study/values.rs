@@ -40,7 +40,11 @@ impl Prior {
     pub(super) fn of(parameter: &Parameter, otherwise: Option<[f64; 2]>) -> Option<Self> {
         match parameter {
             Parameter::Fixed(value) => Some(Self::Fixed(*value)),
-            _ => parameter.details().range.or(otherwise).map(|range| Self::Uniform { range, log: parameter.samples_log() }),
+            _ => parameter
+                .details()
+                .range
+                .or(otherwise)
+                .map(|range| Self::Uniform { range, log: parameter.samples_log() }),
         }
     }
 
@@ -49,8 +53,12 @@ impl Prior {
         match self {
             Self::Fixed(value) => value,
             Self::Uniform { range: [_, high], .. } if position >= 1.0 => high,
-            Self::Uniform { range: [low, high], log: false } => (low + position * (high - low)).min(high),
-            Self::Uniform { range: [low, high], log: true } => (low * libm::pow(high / low, position)).min(high),
+            Self::Uniform { range: [low, high], log: false } => {
+                (low + position * (high - low)).min(high)
+            }
+            Self::Uniform { range: [low, high], log: true } => {
+                (low * libm::pow(high / low, position)).min(high)
+            }
         }
     }
 
@@ -59,7 +67,9 @@ impl Prior {
         match self {
             Self::Fixed(_) => 0.5,
             Self::Uniform { range: [low, high], log: false } => (value - low) / (high - low),
-            Self::Uniform { range: [low, high], log: true } => libm::log(value / low) / libm::log(high / low),
+            Self::Uniform { range: [low, high], log: true } => {
+                libm::log(value / low) / libm::log(high / low)
+            }
         }
     }
 
@@ -133,7 +143,11 @@ impl Named<Column> {
 
     /// `a = 1, b = 2`, for messages.
     pub fn describe(&self, row: &[f64]) -> String {
-        self.names().zip(row).map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
+        self.names()
+            .zip(row)
+            .map(|(name, value)| format!("{name} = {value}"))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

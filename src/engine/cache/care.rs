@@ -38,26 +38,41 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 
 impl Cache {
     pub(super) fn files(&self, area: Area) -> Vec<File> {
-        let is_shard = |entry: &fs::DirEntry| entry.file_name().len() == 2 && entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let listed = entries(&self.root.join(area.name())).flat_map(|entry| if is_shard(&entry) { entries(&entry.path()).collect() } else { vec![entry] });
+        let is_shard = |entry: &fs::DirEntry| {
+            entry.file_name().len() == 2 && entry.file_type().is_ok_and(|kind| kind.is_dir())
+        };
+        let listed = entries(&self.root.join(area.name())).flat_map(|entry| {
+            if is_shard(&entry) { entries(&entry.path()).collect() } else { vec![entry] }
+        });
         let ours = |entry: fs::DirEntry| {
-            let (path, metadata) = (entry.path(), entry.metadata().ok().filter(fs::Metadata::is_file)?);
+            let (path, metadata) =
+                (entry.path(), entry.metadata().ok().filter(fs::Metadata::is_file)?);
             let name = Hash::parse(path.file_stem()?.as_encoded_bytes());
-            let named_by_us = path.extension()? == EXTENSION && (name.is_some() || area == Area::Partial);
-            named_by_us.then_some(File { path, name, bytes: metadata.len(), modified: metadata.modified().ok()? })
+            let named_by_us =
+                path.extension()? == EXTENSION && (name.is_some() || area == Area::Partial);
+            named_by_us.then_some(File {
+                path,
+                name,
+                bytes: metadata.len(),
+                modified: metadata.modified().ok()?,
+            })
         };
         listed.filter_map(ours).collect()
     }
 
     /// The files in each area.
     pub fn usage(&self) -> BTreeMap<Area, Usage> {
-        let total = |files: Vec<File>| Usage { files: files.len() as u64, bytes: files.iter().map(|file| file.bytes).sum() };
+        let total = |files: Vec<File>| Usage {
+            files: files.len() as u64,
+            bytes: files.iter().map(|file| file.bytes).sum(),
+        };
         Area::ALL.into_iter().map(|area| (area, total(self.files(area)))).collect()
     }
 
     /// Reads every file and returns their number. Damaged ones are removed and named in notices.
     pub fn check(&self) -> Result<usize> {
-        let named = |area| self.files(area).into_iter().filter_map(move |file| Some((area, file.name?)));
+        let named =
+            |area| self.files(area).into_iter().filter_map(move |file| Some((area, file.name?)));
         let files: Vec<_> = Area::ALL.into_iter().flat_map(named).collect();
         files.par_iter().try_for_each(|&(area, name)| self.read(area, name).map(drop))?;
         Ok(files.len())
@@ -71,15 +86,27 @@ impl Cache {
         let (used, held_since) = if all { (HashSet::new(), None) } else { self.in_use()? };
         let mut removed = Usage::default();
         // Stamps stay: they say which files of a results folder are spinflip's.
-        for file in Area::ALL.into_iter().filter(|&area| area != Area::Stamps).flat_map(|area| self.files(area)) {
+        for file in Area::ALL
+            .into_iter()
+            .filter(|&area| area != Area::Stamps)
+            .flat_map(|area| self.files(area))
+        {
             let unused = match file.name {
                 Some(name) => !used.contains(&name) && file.modified < held_since.unwrap_or(now),
-                None => machine::has_ended(&file.path.file_name().unwrap_or_default().to_string_lossy()) || file.modified + LONGEST_WRITE < now,
+                None => {
+                    machine::has_ended(&file.path.file_name().unwrap_or_default().to_string_lossy())
+                        || file.modified + LONGEST_WRITE < now
+                }
             };
             match unused.then(|| fs::remove_file(&file.path)) {
-                Some(Ok(())) => removed = Usage { files: removed.files + 1, bytes: removed.bytes + file.bytes },
+                Some(Ok(())) => {
+                    removed = Usage { files: removed.files + 1, bytes: removed.bytes + file.bytes }
+                }
                 Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
-                    return Err(Error::Storage(format!("cannot remove {}: {error}", file.path.display())));
+                    return Err(Error::Storage(format!(
+                        "cannot remove {}: {error}",
+                        file.path.display()
+                    )));
                 }
                 _ => {}
             }
@@ -93,17 +120,28 @@ impl Cache {
         let exists = |spec: &Path| self.root.join(spec).try_exists().unwrap_or(true);
         let (mut used, mut holds) = (HashSet::new(), Vec::new());
         // Holds are read first, since a run saves its history before it lets go of its hold.
-        for (name, since) in self.files(Area::Holds).into_iter().filter_map(|file| Some((file.name?, file.modified))) {
+        for (name, since) in
+            self.files(Area::Holds).into_iter().filter_map(|file| Some((file.name?, file.modified)))
+        {
             if self.read_sealed::<PathBuf>(Area::Holds, name)?.is_some_and(|spec| exists(&spec)) {
                 holds.push(since);
             }
         }
         for name in self.files(Area::Specs).into_iter().filter_map(|file| file.name) {
-            let Some(journal) = self.read_sealed::<Journal>(Area::Specs, name)?.filter(|journal| exists(&journal.spec)) else { continue };
+            let Some(journal) = self
+                .read_sealed::<Journal>(Area::Specs, name)?
+                .filter(|journal| exists(&journal.spec))
+            else {
+                continue;
+            };
             used.insert(name);
             for entry in journal.entries().into_values() {
                 used.insert(entry.key);
-                used.extend(self.read_sealed::<Record>(Area::Records, entry.key)?.into_iter().flat_map(|record| record.outputs.into_values()));
+                used.extend(
+                    self.read_sealed::<Record>(Area::Records, entry.key)?
+                        .into_iter()
+                        .flat_map(|record| record.outputs.into_values()),
+                );
             }
         }
         Ok((used, holds.into_iter().min()))

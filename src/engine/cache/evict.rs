@@ -19,13 +19,18 @@ impl Cache {
         };
         let keep = ((self.budget as f64 * (1.0 - HEADROOM)) as u64).saturating_sub(incoming);
         // When records alone pass the budget, counting on from `keep` spares a scan per write.
-        *estimate = Some(incoming + if size + incoming > self.budget { self.evict(keep).min(keep) } else { size });
+        *estimate = Some(
+            incoming
+                + if size + incoming > self.budget { self.evict(keep).min(keep) } else { size },
+        );
         Ok(())
     }
 
     /// Brings the cache within its budget, if this process has written to it.
     pub fn trim(&self) {
-        if self.estimated_size.lock().expect("no holder panics").is_some() && self.size() > self.budget {
+        if self.estimated_size.lock().expect("no holder panics").is_some()
+            && self.size() > self.budget
+        {
             self.evict(self.budget);
         }
     }
@@ -72,10 +77,14 @@ mod tests {
         let cache = Cache::new(folder.path().into(), 1 << 20);
         let add = |fill: u8, bytes: usize, days: u64, seconds: f64| {
             let hash = cache.store(&vec![fill; bytes]).unwrap();
-            let record = Record { outputs: [(String::new(), hash)].into(), blocks: Vec::new(), seconds };
+            let record =
+                Record { outputs: [(String::new(), hash)].into(), blocks: Vec::new(), seconds };
             cache.write_sealed(Area::Records, hash, &record).unwrap();
             let path = cache.path(Area::Objects, hash);
-            std::fs::File::open(&path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
+            std::fs::File::open(&path)
+                .unwrap()
+                .set_modified(SystemTime::now() - Duration::from_secs(days * 86_400))
+                .unwrap();
             path
         };
         let doomed = add(0, 100_000, 9, 1.0);

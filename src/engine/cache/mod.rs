@@ -48,7 +48,15 @@ pub enum Area {
 }
 
 impl Area {
-    const ALL: [Self; 7] = [Self::Objects, Self::Records, Self::Checkpoints, Self::Specs, Self::Holds, Self::Stamps, Self::Partial];
+    const ALL: [Self; 7] = [
+        Self::Objects,
+        Self::Records,
+        Self::Checkpoints,
+        Self::Specs,
+        Self::Holds,
+        Self::Stamps,
+        Self::Partial,
+    ];
 
     /// The folder's name.
     pub fn name(self) -> &'static str {
@@ -119,7 +127,8 @@ impl Cache {
         let bytes = self.read(Area::Objects, hash)?;
         if bytes.is_some() {
             // Eviction goes by last use. A cache that is another user's cannot be marked, and need not be.
-            let _ = fs::File::open(self.path(Area::Objects, hash)).and_then(|file| file.set_modified(SystemTime::now()));
+            let _ = fs::File::open(self.path(Area::Objects, hash))
+                .and_then(|file| file.set_modified(SystemTime::now()));
         }
         Ok(bytes)
     }
@@ -144,7 +153,11 @@ impl Cache {
 
     /// Writes a file under a first line that holds the format and a hash of its name and content.
     pub(super) fn seal(&self, area: Area, name: Hash, body: &[u8]) -> Result<()> {
-        self.write(area, name, &[format!("{FORMAT} {}\n", seal_of(FORMAT, name, body)).as_bytes(), body])
+        self.write(
+            area,
+            name,
+            &[format!("{FORMAT} {}\n", seal_of(FORMAT, name, body)).as_bytes(), body],
+        )
     }
 
     /// A file's checked content. A damaged file is named in a notice and removed.
@@ -152,10 +165,26 @@ impl Cache {
         let path = self.path(area, name);
         let bytes = match fs::read(&path) {
             Ok(bytes) => bytes,
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) => return Ok(None),
-            Err(error) => return Err(Error::Storage(format!("cannot read the cache file {}: {error}", path.display()))),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
+                ) =>
+            {
+                return Ok(None);
+            }
+            Err(error) => {
+                return Err(Error::Storage(format!(
+                    "cannot read the cache file {}: {error}",
+                    path.display()
+                )));
+            }
         };
-        let content = if area == Area::Objects { (Hash::of(&bytes) == name).then_some((FORMAT, bytes)) } else { unseal(name, bytes) };
+        let content = if area == Area::Objects {
+            (Hash::of(&bytes) == name).then_some((FORMAT, bytes))
+        } else {
+            unseal(name, bytes)
+        };
         match content {
             Some((FORMAT, body)) => Ok(Some(body)),
             Some((format, _)) => Err(Error::Storage(format!(
@@ -163,7 +192,10 @@ impl Cache {
                 path.display()
             ))),
             None => {
-                self.notice(format!("the cache file {} is damaged; what it held is recomputed when needed", path.display()));
+                self.notice(format!(
+                    "the cache file {} is damaged; what it held is recomputed when needed",
+                    path.display()
+                ));
                 self.remove(area, name);
                 Ok(None)
             }
@@ -178,10 +210,18 @@ impl Cache {
     fn write(&self, area: Area, name: Hash, parts: &[&[u8]]) -> Result<()> {
         static WRITTEN: AtomicU64 = AtomicU64::new(0);
         self.make_room(parts.iter().map(|part| part.len() as u64).sum())?;
-        let partial = format!("{}-{}-{}.{EXTENSION}", machine::process_name(), WRITTEN.fetch_add(1, Ordering::Relaxed), name.short());
-        let (partial, path) = (self.root.join(Area::Partial.name()).join(partial), self.path(area, name));
+        let partial = format!(
+            "{}-{}-{}.{EXTENSION}",
+            machine::process_name(),
+            WRITTEN.fetch_add(1, Ordering::Relaxed),
+            name.short()
+        );
+        let (partial, path) =
+            (self.root.join(Area::Partial.name()).join(partial), self.path(area, name));
         let written = in_folder(&partial, || fs::File::create(&partial))
-            .and_then(|mut file| parts.iter().try_for_each(|part| io::Write::write_all(&mut file, part)))
+            .and_then(|mut file| {
+                parts.iter().try_for_each(|part| io::Write::write_all(&mut file, part))
+            })
             .and_then(|()| in_folder(&path, || fs::rename(&partial, &path)));
         written.map_err(|error| {
             let _ = fs::remove_file(&partial);
@@ -200,14 +240,18 @@ impl Cache {
 
     fn unwritable(&self, error: &io::Error) -> Error {
         let root = self.root.display();
-        Error::Storage(format!("cannot write to the cache {root}: {error}. Finished stages are kept; mend this or choose another --cache"))
+        Error::Storage(format!(
+            "cannot write to the cache {root}: {error}. Finished stages are kept; mend this or choose another --cache"
+        ))
     }
 }
 
 /// Does something that needs the folder of `path`, making it if that fails.
 pub(super) fn in_folder<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match action() {
-        Err(error) if error.kind() == ErrorKind::NotFound => fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| action()),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| action())
+        }
         result => result,
     }
 }
@@ -242,7 +286,13 @@ mod tests {
     fn a_newer_format_is_refused_by_name() {
         let folder = tempfile::tempdir().unwrap();
         let (cache, name) = (Cache::new(folder.path().into(), DEFAULT_BUDGET), Hash::of(b"key"));
-        cache.write(Area::Records, name, &[format!("7 {}\n", seal_of(7, name, b"{}")).as_bytes(), b"{}"]).unwrap();
+        cache
+            .write(
+                Area::Records,
+                name,
+                &[format!("7 {}\n", seal_of(7, name, b"{}")).as_bytes(), b"{}"],
+            )
+            .unwrap();
         let error = cache.read_sealed::<Record>(Area::Records, name).unwrap_err().to_string();
         assert!(error.contains("cache format 7"), "{error}");
     }
@@ -250,7 +300,8 @@ mod tests {
     #[test]
     fn a_record_under_another_key_is_damaged() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, first, second) = (Cache::new(folder.path().into(), DEFAULT_BUDGET), Hash::of(b"1"), Hash::of(b"2"));
+        let (cache, first, second) =
+            (Cache::new(folder.path().into(), DEFAULT_BUDGET), Hash::of(b"1"), Hash::of(b"2"));
         cache.write_sealed(Area::Specs, first, &1).unwrap();
         fs::copy(cache.path(Area::Specs, first), cache.path(Area::Specs, second)).unwrap();
         assert_eq!(cache.read_sealed(Area::Specs, first).unwrap(), Some(1));

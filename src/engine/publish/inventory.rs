@@ -39,10 +39,14 @@ impl Manifest {
     pub fn read(folder: &Path) -> Result<Option<Self>, String> {
         let path = folder.join(MANIFEST);
         let bytes = fs::read(&path).unwrap_or_default();
-        match serde_json::from_slice::<Self>(&bytes).ok().filter(|read| read.seal == Hash::of_json(&(read.format, &read.files))) {
-            Some(Self { format, .. }) if format != FORMAT => {
-                Err(format!("{} has results format {format}, but this spinflip reads format {FORMAT}; upgrade it", path.display()))
-            }
+        match serde_json::from_slice::<Self>(&bytes)
+            .ok()
+            .filter(|read| read.seal == Hash::of_json(&(read.format, &read.files)))
+        {
+            Some(Self { format, .. }) if format != FORMAT => Err(format!(
+                "{} has results format {format}, but this spinflip reads format {FORMAT}; upgrade it",
+                path.display()
+            )),
             manifest => Ok(manifest.filter(|manifest| manifest.to_bytes() == bytes)),
         }
     }
@@ -76,12 +80,21 @@ pub(super) struct Stamp {
 impl Stamp {
     pub fn of(path: &Path, hash: Hash) -> io::Result<Self> {
         let file = fs::symlink_metadata(path)?;
-        Ok(Self { hash, bytes: file.len(), inode: file.ino(), modified: file.modified()?, changed: (file.ctime(), file.ctime_nsec()) })
+        Ok(Self {
+            hash,
+            bytes: file.len(),
+            inode: file.ino(),
+            modified: file.modified()?,
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
     }
 
     /// The stamp of the same file at its final path: dropping its other link counts as a change.
     pub fn after_move(self, path: &Path) -> Self {
-        Self::of(path, self.hash).ok().filter(|now| Self { changed: self.changed, ..now.clone() } == self).unwrap_or(self)
+        Self::of(path, self.hash)
+            .ok()
+            .filter(|now| Self { changed: self.changed, ..now.clone() } == self)
+            .unwrap_or(self)
     }
 
     /// The stamp of a file whose content has this hash. `known` is an earlier stamp and when it was saved.

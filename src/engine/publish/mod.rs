@@ -25,6 +25,80 @@ pub enum Content {
     Array(Vec<u8>, Port),
 }
 
+/// Checks that a folder is new, empty or spinflip's own, and holds none of `outside`. Gives its manifest.
+fn check_usable(
+    folder: &Path,
+    outside: &[&Path],
+    is_known: bool,
+) -> std::result::Result<Option<Manifest>, String> {
+    let refuse = |cause: &str| {
+        Err(format!("cannot write results to {}: {cause}; choose another --out", folder.display()))
+    };
+    // Asked twice, since another process may swap the folder between two looks at it.
+    let foreign = || {
+        !is_known
+            && !folder.join(MANIFEST).exists()
+            && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+    };
+    if outside.iter().any(|inner| resolve(inner).starts_with(resolve(folder))) {
+        refuse("the folder is replaced as a whole, and it holds the working folder or the cache")
+    } else if folder.exists() && !folder.is_dir() {
+        refuse("it is a file")
+    } else if foreign() && foreign() {
+        refuse("it holds files that spinflip did not write")
+    } else {
+        Manifest::read(folder)
+    }
+}
+
+fn in_the_way(path: &Path) -> String {
+    format!(
+        "{} is in the way, and spinflip did not write it; move it or choose another --out",
+        path.display()
+    )
+}
+
+fn unwritable(folder: &Path, error: &io::Error) -> String {
+    format!("cannot write results to {}: {error}. Earlier results are unchanged", folder.display())
+}
+
+/// Makes a folder hold files that come from no stage. What spinflip wrote there before is replaced if `may_replace` it.
+pub fn write_folder(
+    folder: &Path,
+    files: &[(String, Vec<u8>)],
+    may_replace: impl Fn(&Manifest) -> bool,
+) -> std::result::Result<(), String> {
+    let manifest = check_usable(folder, &[Path::new(".")], false)?;
+    if manifest.as_ref().is_some_and(|manifest| !may_replace(manifest)) {
+        return Err(format!(
+            "{} holds the output of another command; choose another --out",
+            folder.display()
+        ));
+    }
+    let (owned, destination) =
+        (manifest.map(|manifest| manifest.files).unwrap_or_default(), resolve(folder));
+    if let Some((path, _)) = files
+        .iter()
+        .find(|(path, _)| !owned.contains_key(path) && folder.join(path).symlink_metadata().is_ok())
+    {
+        return Err(in_the_way(&folder.join(path)));
+    }
+    swap::clear_abandoned(&destination);
+    let write = || {
+        let staging = Staging::begin(
+            &destination,
+            &Manifest::new(
+                files.iter().map(|(path, bytes)| (path.clone(), Hash::of(bytes))).collect(),
+            ),
+        )?;
+        files.iter().try_for_each(|(path, bytes)| {
+            io::Write::write_all(&mut staging.create(path)?, bytes)
+        })?;
+        staging.commit(&owned)
+    };
+    write().map_err(|error| unwritable(folder, &error))
+}
+
 /// A folder that spinflip may write results to.
 pub struct Destination<'a> {
     /// As the user named it.
@@ -39,19 +113,8 @@ impl<'a> Destination<'a> {
     pub fn claim(folder: &'a Path, cache: &'a Cache) -> std::result::Result<Self, String> {
         let stamps_name = Hash::of(cache.relative(folder).as_os_str().as_encoded_bytes());
         let destination = Self { shown: folder, folder: resolve(folder), cache, stamps_name };
-        let refuse = |cause: &str| Err(format!("cannot write results to {}: {cause}; choose another --out", folder.display()));
-        if [Path::new("."), cache.root()].iter().any(|inner| resolve(inner).starts_with(&destination.folder)) {
-            return refuse("the folder is replaced as a whole, and it holds the working folder or the cache");
-        }
-        // Asked twice, since another process may swap the folder between two looks at it.
-        let foreign = || destination.stamps().is_none() && !folder.join(MANIFEST).exists() && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-        if folder.exists() && !folder.is_dir() {
-            refuse("it is a file")
-        } else if foreign() && foreign() {
-            refuse("it holds files that spinflip did not write")
-        } else {
-            Manifest::read(folder).map(|_| destination)
-        }
+        check_usable(folder, &[Path::new("."), cache.root()], destination.stamps().is_some())
+            .map(|_| destination)
     }
 
     fn stamps(&self) -> Option<Stamps> {
@@ -69,15 +132,23 @@ impl<'a> Destination<'a> {
             let (Content::Output(port) | Content::Array(_, port)) = content;
             run.record(port.stage).map(|record| record.outputs[&port.name]).ok_or(Error::NoInputs)
         };
-        let wanted = Manifest::new(files.iter().map(|(path, content)| Ok((path.clone(), hash(content)?))).collect::<Result<_>>()?);
+        let wanted = Manifest::new(
+            files
+                .iter()
+                .map(|(path, content)| Ok((path.clone(), hash(content)?)))
+                .collect::<Result<_>>()?,
+        );
         swap::clear_abandoned(&self.folder);
-        let (stamps, manifest) = (self.stamps(), Manifest::read(&self.folder).map_err(Error::Storage)?);
+        let (stamps, manifest) =
+            (self.stamps(), Manifest::read(&self.folder).map_err(Error::Storage)?);
         let mut owned = stamps.as_ref().map_or_else(BTreeMap::new, Stamps::hashes);
         if let Some(manifest) = &manifest {
             owned.clone_from(&manifest.files);
         }
 
-        let written = fs::metadata(self.cache.path(Area::Stamps, self.stamps_name)).and_then(|file| file.modified()).ok();
+        let written = fs::metadata(self.cache.path(Area::Stamps, self.stamps_name))
+            .and_then(|file| file.modified())
+            .ok();
         let inspect = |(path, hash): (&String, &Hash)| {
             let known = stamps.as_ref().and_then(|stamps| stamps.files.get(path)).zip(written);
             Some((path.clone(), Stamp::if_intact(&self.folder.join(path), *hash, known)?))
@@ -86,9 +157,13 @@ impl<'a> Destination<'a> {
         let changed = intact.len() < wanted.files.len() || manifest.as_ref() != Some(&wanted);
         if changed {
             if manifest.is_none() && !owned.is_empty() && self.folder.exists() {
-                self.cache.notice(format!("{} is damaged or missing; writing it again", self.shown.join(MANIFEST).display()));
+                self.cache.notice(format!(
+                    "{} is damaged or missing; writing it again",
+                    self.shown.join(MANIFEST).display()
+                ));
             }
-            for (path, hash) in wanted.files.iter().filter(|(path, _)| !intact.contains_key(*path)) {
+            for (path, hash) in wanted.files.iter().filter(|(path, _)| !intact.contains_key(*path))
+            {
                 self.may_replace(path, *hash, &owned, matches!(files[path], Content::Array(..)))?;
             }
             intact = self.replace(run, files, &wanted, &intact, &owned)?;
@@ -102,16 +177,32 @@ impl<'a> Destination<'a> {
     }
 
     /// Refuses to overwrite a user's file, and names one of spinflip's that was damaged.
-    fn may_replace(&self, path: &str, wanted: Hash, owned: &BTreeMap<String, Hash>, is_array: bool) -> Result<()> {
-        let (shown, present) = (self.shown.join(path), self.folder.join(path).symlink_metadata().is_ok());
+    fn may_replace(
+        &self,
+        path: &str,
+        wanted: Hash,
+        owned: &BTreeMap<String, Hash>,
+        is_array: bool,
+    ) -> Result<()> {
+        let (shown, present) =
+            (self.shown.join(path), self.folder.join(path).symlink_metadata().is_ok());
         // The manifest is read again, since another process may have just published.
-        let newly_owned = || Manifest::read(&self.folder).ok().flatten().is_some_and(|manifest| manifest.files.contains_key(path));
+        let newly_owned = || {
+            Manifest::read(&self.folder)
+                .ok()
+                .flatten()
+                .is_some_and(|manifest| manifest.files.contains_key(path))
+        };
         match owned.get(path) {
             Some(&hash) if hash == wanted && self.folder.exists() && !is_array => {
-                self.cache.notice(format!("{} is {}; writing it again", shown.display(), if present { "damaged" } else { "missing" }));
+                self.cache.notice(format!(
+                    "{} is {}; writing it again",
+                    shown.display(),
+                    if present { "damaged" } else { "missing" }
+                ));
             }
             None if present && !newly_owned() => {
-                return Err(Error::Storage(format!("{} is in the way, and spinflip did not write it; move it or choose another --out", shown.display())));
+                return Err(Error::Storage(in_the_way(&shown)));
             }
             _ => {}
         }
@@ -126,23 +217,35 @@ impl<'a> Destination<'a> {
         intact: &BTreeMap<String, Stamp>,
         owned: &BTreeMap<String, Hash>,
     ) -> Result<BTreeMap<String, Stamp>> {
-        let unwritable = |error: io::Error| Error::Storage(format!("cannot write results to {}: {error}. Earlier results are unchanged", self.shown.display()));
+        let unwritable = |error: io::Error| Error::Storage(unwritable(self.shown, &error));
         let staging = Staging::begin(&self.folder, wanted).map_err(unwritable)?;
         let mut stamps = BTreeMap::new();
         for (path, content) in files {
             run.proceed()?;
             if !intact.get(path).is_some_and(|stamp| staging.keep(path, stamp)) {
                 let mut file = staging.create(path).map_err(unwritable)?;
-                write(run, content, |bytes| io::Write::write_all(&mut file, bytes).map_err(unwritable))?;
+                write(run, content, |bytes| {
+                    io::Write::write_all(&mut file, bytes).map_err(unwritable)
+                })?;
             }
-            stamps.insert(path.clone(), Stamp::of(&staging.path(path), wanted.files[path]).map_err(unwritable)?);
+            stamps.insert(
+                path.clone(),
+                Stamp::of(&staging.path(path), wanted.files[path]).map_err(unwritable)?,
+            );
         }
         staging.commit(owned).map_err(unwritable)?;
-        Ok(stamps.into_iter().map(|(path, stamp)| (path.clone(), stamp.after_move(&self.folder.join(path)))).collect())
+        Ok(stamps
+            .into_iter()
+            .map(|(path, stamp)| (path.clone(), stamp.after_move(&self.folder.join(path))))
+            .collect())
     }
 }
 
-fn write(run: &Run, content: &Content, mut sink: impl FnMut(&[u8]) -> Result<()> + Send) -> Result<()> {
+fn write(
+    run: &Run,
+    content: &Content,
+    mut sink: impl FnMut(&[u8]) -> Result<()> + Send,
+) -> Result<()> {
     let (header, port) = match content {
         Content::Output(port) => return sink(&run.bytes(port)?),
         Content::Array(header, port) => (header, port),
@@ -152,8 +255,15 @@ fn write(run: &Run, content: &Content, mut sink: impl FnMut(&[u8]) -> Result<()>
     let indices: Vec<_> = (0..rows.blocks()).collect();
     // Each batch of blocks is made while the one before it is written.
     for batch in indices.chunks(4 * run.limits.jobs).chain([&[][..]]) {
-        let flush = |block: &std::sync::Arc<ndarray::Array2<f64>>| sink(bytemuck::cast_slice(block.as_standard_layout().as_slice().expect("the layout is standard")));
-        let (flushed, next) = rayon::join(|| made.iter().try_for_each(flush), || batch.par_iter().map(|&index| rows.block(index)).collect::<Result<Vec<_>>>());
+        let flush = |block: &std::sync::Arc<ndarray::Array2<f64>>| {
+            sink(bytemuck::cast_slice(
+                block.as_standard_layout().as_slice().expect("the layout is standard"),
+            ))
+        };
+        let (flushed, next) = rayon::join(
+            || made.iter().try_for_each(flush),
+            || batch.par_iter().map(|&index| rows.block(index)).collect::<Result<Vec<_>>>(),
+        );
         made = flushed.and(next)?;
     }
     Ok(())

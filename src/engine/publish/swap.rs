@@ -42,12 +42,15 @@ impl<'a> Staging<'a> {
 
     /// Links a file of the destination into the new folder, where the file system can.
     fn link(&self, name: &Path) -> io::Result<()> {
-        in_folder(&self.folder.join(name), || fs::hard_link(self.destination.join(name), self.folder.join(name)))
+        in_folder(&self.folder.join(name), || {
+            fs::hard_link(self.destination.join(name), self.folder.join(name))
+        })
     }
 
     /// Reuses an unchanged file, unless another process has replaced it since it was stamped.
     pub fn keep(&self, name: &str, stamp: &Stamp) -> bool {
-        let kept = self.link(Path::new(name)).is_ok() && fs::metadata(self.path(name)).is_ok_and(|file| file.ino() == stamp.inode);
+        let kept = self.link(Path::new(name)).is_ok()
+            && fs::metadata(self.path(name)).is_ok_and(|file| file.ino() == stamp.inode);
         if !kept {
             let _ = fs::remove_file(self.path(name));
         }
@@ -56,7 +59,11 @@ impl<'a> Staging<'a> {
 
     /// Puts the new folder in the destination's place. The user's own files move along.
     pub fn commit(mut self, owned: &BTreeMap<String, Hash>) -> io::Result<()> {
-        let current = Manifest::read(self.destination).ok().flatten().map(|manifest| manifest.files).unwrap_or_default();
+        let current = Manifest::read(self.destination)
+            .ok()
+            .flatten()
+            .map(|manifest| manifest.files)
+            .unwrap_or_default();
         for (name, is_folder) in contents(self.destination) {
             if !is_folder && !is_listed(&name, &[owned, &current]) {
                 // Linked first so that they are never out of sight; where that fails, `retire` moves them.
@@ -101,8 +108,15 @@ impl Drop for Staging<'_> {
 /// Clears the folders that killed processes left beside `destination`.
 pub(super) fn clear_abandoned(destination: &Path) {
     let prefix = prefix(destination);
-    for entry in destination.parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(machine::has_ended) {
+    for entry in destination
+        .parent()
+        .and_then(|parent| fs::read_dir(parent).ok())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if entry.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(machine::has_ended)
+        {
             retire(&entry.path(), destination, &BTreeMap::new());
         }
     }
@@ -110,9 +124,12 @@ pub(super) fn clear_abandoned(destination: &Path) {
 
 /// Deletes spinflip's files from `folder`, returns all others to `destination`, and removes it if that empties it.
 fn retire(folder: &Path, destination: &Path, owned: &BTreeMap<String, Hash>) {
-    let listed = Manifest::read(folder).ok().flatten().map(|manifest| manifest.files).unwrap_or_default();
+    let listed =
+        Manifest::read(folder).ok().flatten().map(|manifest| manifest.files).unwrap_or_default();
     let inode = |path: &Path| path.symlink_metadata().ok().map(|file| file.ino());
-    for (name, is_folder) in contents(folder).into_iter().filter(|(name, _)| name != Path::new(MANIFEST)) {
+    for (name, is_folder) in
+        contents(folder).into_iter().filter(|(name, _)| name != Path::new(MANIFEST))
+    {
         let (here, there) = (folder.join(&name), destination.join(&name));
         // What cannot be removed or moved stays where it is: nothing is lost, and the results are whole.
         let _ = if is_folder {
@@ -130,11 +147,17 @@ fn retire(folder: &Path, destination: &Path, owned: &BTreeMap<String, Hash>) {
 }
 
 fn is_listed(name: &Path, lists: &[&BTreeMap<String, Hash>]) -> bool {
-    name.to_str().is_some_and(|name| name == MANIFEST || lists.iter().any(|list| list.contains_key(name)))
+    name.to_str()
+        .is_some_and(|name| name == MANIFEST || lists.iter().any(|list| list.contains_key(name)))
 }
 
 /// Everything below `root` and whether it is a folder, each folder after its contents. Links are not followed.
 fn contents(root: &Path) -> Vec<(PathBuf, bool)> {
-    let entries = walkdir::WalkDir::new(root).min_depth(1).contents_first(true).into_iter().flatten();
-    entries.filter_map(|entry| Some((entry.path().strip_prefix(root).ok()?.to_owned(), entry.file_type().is_dir()))).collect()
+    let entries =
+        walkdir::WalkDir::new(root).min_depth(1).contents_first(true).into_iter().flatten();
+    entries
+        .filter_map(|entry| {
+            Some((entry.path().strip_prefix(root).ok()?.to_owned(), entry.file_type().is_dir()))
+        })
+        .collect()
 }

@@ -119,6 +119,12 @@ impl Table {
     }
 
     /// The columns that answer to `name` by the strictest rule that any meets.
+    /// Whether the column at this position holds numbers that never fall.
+    pub fn ascends(&self, column: usize) -> bool {
+        self.numbers(column, 0..self.rows(), Conversion::NONE)
+            .is_ok_and(|values| values.is_sorted())
+    }
+
     fn matches(&self, name: &str) -> Vec<usize> {
         let wanted = loose(name);
         let rules: [&dyn Fn(Header) -> bool; 3] =

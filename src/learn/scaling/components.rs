@@ -13,7 +13,7 @@ use crate::numerics::math::{dot, exp, ln};
 use crate::numerics::random::{Stream, fill_normal};
 
 /// The most components kept of rows without noise.
-const MOST_WITHOUT_NOISE: usize = 48;
+pub(super) const MOST_WITHOUT_NOISE: usize = 48;
 const DAMPING_WITHOUT_NOISE: f64 = 1e-4;
 /// Without noise, a component that damping shrinks to less than this is not worth keeping.
 const NEGLIGIBLE: f64 = 1e-3;

@@ -33,6 +33,21 @@ pub enum Scaling {
 }
 
 impl Scaling {
+    /// The most values that it leaves of a row, if it projects.
+    pub fn most_outputs(&self) -> Option<usize> {
+        match self {
+            Self::WhitenWith(Whitening { whiten: Components::Count(count), .. })
+            | Self::PrincipalComponentsWith(Projection {
+                principal_components: Components::Count(count),
+            }) => Some(*count),
+            Self::Whiten
+            | Self::WhitenWith(_)
+            | Self::PrincipalComponents
+            | Self::PrincipalComponentsWith(_) => Some(super::components::MOST_WITHOUT_NOISE),
+            _ => None,
+        }
+    }
+
     /// Whether scaled values can be turned back, as a model's targets must.
     pub fn is_invertible(&self) -> bool {
         !matches!(self, Self::MinMaxPerSpectrum | Self::StandardPerSpectrum | Self::RemovePowerLaw)

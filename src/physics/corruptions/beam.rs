@@ -35,6 +35,9 @@ impl Ripple {
     /// C(ν) at each frequency.
     pub fn factors(&self, frequencies: &[f64]) -> Vec<f64> {
         let turns = |frequency: f64| frequency / self.period.value() + self.phase.value() / 360.0;
-        frequencies.iter().map(|&frequency| 1.0 + self.amplitude * sin_cos_turns(turns(frequency)).0).collect()
+        frequencies
+            .iter()
+            .map(|&frequency| 1.0 + self.amplitude * sin_cos_turns(turns(frequency)).0)
+            .collect()
     }
 }

@@ -64,10 +64,18 @@ impl Foreground {
     /// Its parameters. `is_given` tells which a spec has, from which a polynomial takes its order.
     pub fn parameters(&self, is_given: impl Fn(&str) -> bool) -> Vec<Declared> {
         const MOST_TERMS: usize = 64;
-        let terms = |letter: char, count: usize, unit| (0..count).map(|order| Declared::new(format!("{letter}{order}"), unit, Domain::Any)).collect();
+        let terms = |letter: char, count: usize, unit| {
+            (0..count)
+                .map(|order| Declared::new(format!("{letter}{order}"), unit, Domain::Any))
+                .collect()
+        };
         match self {
             _ if self.is_marginalised() => Vec::new(),
-            Self::LogPolynomial(_) => terms('a', 1 + (0..MOST_TERMS).rfind(|order| is_given(&format!("a{order}"))).unwrap_or(0), ""),
+            Self::LogPolynomial(_) => terms(
+                'a',
+                1 + (0..MOST_TERMS).rfind(|order| is_given(&format!("a{order}"))).unwrap_or(0),
+                "",
+            ),
             Self::EdgesPhysical(_) | Self::EdgesPolynomial(_) => terms('b', EDGES_TERMS, "K"),
             Self::AngularPowerLaw(_) => angular_power_law::parameters(),
         }
@@ -84,7 +92,9 @@ impl Foreground {
         Some(Array2::from_shape_fn((EDGES_TERMS, frequencies.len()), |(term, channel)| {
             let x = frequencies[channel] / edges.pivot.value();
             let (slope, logs) = match self {
-                Self::EdgesPhysical(_) => [(-2.5, 0.0), (-2.5, 1.0), (-2.5, 2.0), (-4.5, 0.0), (-2.0, 0.0)][term],
+                Self::EdgesPhysical(_) => {
+                    [(-2.5, 0.0), (-2.5, 1.0), (-2.5, 2.0), (-4.5, 0.0), (-2.0, 0.0)][term]
+                }
                 _ => (term as f64 - 2.5, 0.0),
             };
             libm::pow(x, slope) * libm::pow(libm::log(x), logs)
@@ -93,8 +103,12 @@ impl Foreground {
 
     pub(super) fn prepare(&self, axis: &Axis, cosmology: &Cosmology) -> Emission {
         match self {
-            Self::LogPolynomial(settings) => Emission::LogPolynomial(axis.values.iter().map(|nu| libm::log10(nu / settings.pivot.value())).collect()),
-            Self::EdgesPhysical(_) | Self::EdgesPolynomial(_) => Emission::Linear(self.terms(&axis.values).expect("both are linear")),
+            Self::LogPolynomial(settings) => Emission::LogPolynomial(
+                axis.values.iter().map(|nu| libm::log10(nu / settings.pivot.value())).collect(),
+            ),
+            Self::EdgesPhysical(_) | Self::EdgesPolynomial(_) => {
+                Emission::Linear(self.terms(&axis.values).expect("both are linear"))
+            }
             Self::AngularPowerLaw(settings) => Emission::Angular(settings.prepare(axis, cosmology)),
         }
     }
@@ -126,7 +140,9 @@ impl Emission {
                 }
                 Self::Linear(terms) => {
                     for (coefficient, term) in parameters.iter().zip(terms.rows()) {
-                        for (value, term) in spectrum.iter_mut().zip(term.as_slice().expect("rows are contiguous")) {
+                        for (value, term) in
+                            spectrum.iter_mut().zip(term.as_slice().expect("rows are contiguous"))
+                        {
                             *value += coefficient * term;
                         }
                     }

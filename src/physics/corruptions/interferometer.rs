@@ -48,11 +48,29 @@ impl Preset {
     pub fn layout(self) -> Layout {
         match self {
             Self::Hera => {
-                let steps = (-10..=10).flat_map(|row: i32| (-10..=10).map(move |column: i32| (row, column)));
-                let place = |(row, column): (i32, i32)| [14.6 * (f64::from(column) + f64::from(row) / 2.0), 14.6 * 0.75f64.sqrt() * f64::from(row), 0.0];
-                Layout { antennas: steps.filter(|(row, column)| (row + column).abs() <= 10).map(place).collect(), dish: 14.0, latitude: -30.721_366_7 }
+                let steps = (-10..=10)
+                    .flat_map(|row: i32| (-10..=10).map(move |column: i32| (row, column)));
+                let place = |(row, column): (i32, i32)| {
+                    [
+                        14.6 * (f64::from(column) + f64::from(row) / 2.0),
+                        14.6 * 0.75f64.sqrt() * f64::from(row),
+                        0.0,
+                    ]
+                };
+                Layout {
+                    antennas: steps
+                        .filter(|(row, column)| (row + column).abs() <= 10)
+                        .map(place)
+                        .collect(),
+                    dish: 14.0,
+                    latitude: -30.721_366_7,
+                }
             }
-            Self::SkaLow => Layout { antennas: data_rows(include_str!("../data/ska-low-core.csv")), dish: 35.0, latitude: -26.824_846_9 },
+            Self::SkaLow => Layout {
+                antennas: data_rows(include_str!("../data/ska-low-core.csv")),
+                dish: 35.0,
+                latitude: -26.824_846_9,
+            },
         }
     }
 }
@@ -71,36 +89,61 @@ impl Layout {
     fn coverage(&self, field_time: f64) -> Vec<(f64, f64)> {
         let reach = self.extent().ceil() as usize + 1;
         let (sin_latitude, cos_latitude) = libm::sincos(self.latitude.to_radians());
-        let times = (0..).map(|sample| f64::from(sample) * SAMPLE_TIME - field_time / 2.0).take_while(|&time| time < field_time / 2.0);
-        let (sines, cosines): (Vec<_>, Vec<_>) = times.map(|time| libm::sincos(TAU * time / SIDEREAL_DAY)).unzip();
+        let times = (0..)
+            .map(|sample| f64::from(sample) * SAMPLE_TIME - field_time / 2.0)
+            .take_while(|&time| time < field_time / 2.0);
+        let (sines, cosines): (Vec<_>, Vec<_>) =
+            times.map(|time| libm::sincos(TAU * time / SIDEREAL_DAY)).unzip();
         let (width, shares) = (2 * reach + 1, rayon::current_num_threads().min(4));
         let count_share = |share: usize| {
-            let (mut counts, mut cells) = (vec![0u64; width * (reach + 1)], vec![0u32; sines.len()]);
+            let (mut counts, mut cells) =
+                (vec![0u64; width * (reach + 1)], vec![0u32; sines.len()]);
             for (index, first) in self.antennas.iter().enumerate().skip(share).step_by(shares) {
                 for second in &self.antennas[index + 1..] {
-                    let [east, north, up] = [0, 1, 2].map(|axis| (second[axis] - first[axis]) / self.dish);
-                    let (x, w) = (up * cos_latitude - north * sin_latitude, north * cos_latitude + up * sin_latitude);
+                    let [east, north, up] =
+                        [0, 1, 2].map(|axis| (second[axis] - first[axis]) / self.dish);
+                    let (x, w) = (
+                        up * cos_latitude - north * sin_latitude,
+                        north * cos_latitude + up * sin_latitude,
+                    );
                     vectorised(
                         #[inline(always)]
                         || {
                             for ((cell, sin), cos) in cells.iter_mut().zip(&sines).zip(&cosines) {
-                                let (u, v) = (east * cos + x * sin, (east * sin - x * cos) * sin_latitude + w * cos_latitude);
+                                let (u, v) = (
+                                    east * cos + x * sin,
+                                    (east * sin - x * cos) * sin_latitude + w * cos_latitude,
+                                );
                                 let u = if v < 0.0 { -u } else { u };
                                 // Adding 2⁵² leaves a whole number in the low bits, without a scalar conversion.
-                                let place = v.abs().round_ties_even() * width as f64 + u.round_ties_even() + reach as f64;
+                                let place = v.abs().round_ties_even() * width as f64
+                                    + u.round_ties_even()
+                                    + reach as f64;
                                 *cell = (place + 4_503_599_627_370_496.0).to_bits() as u32;
                             }
                         },
                     );
-                    cells.chunk_by(|a, b| a == b).for_each(|run| counts[run[0] as usize] += run.len() as u64);
+                    cells
+                        .chunk_by(|a, b| a == b)
+                        .for_each(|run| counts[run[0] as usize] += run.len() as u64);
                 }
             }
             counts
         };
-        let add = |total: Vec<u64>, counts: Vec<u64>| total.into_iter().zip(counts).map(|(a, b)| a + b).collect();
-        let counts = (0..shares).into_par_iter().map(count_share).reduce_with(add).unwrap_or_default();
-        let radius = |cell: usize| (square((cell % width) as f64 - reach as f64) + square((cell / width) as f64)).sqrt();
-        counts.iter().enumerate().filter(|&(_, &count)| count > 0).map(|(cell, &count)| (radius(cell), count as f64)).collect()
+        let add = |total: Vec<u64>, counts: Vec<u64>| {
+            total.into_iter().zip(counts).map(|(a, b)| a + b).collect()
+        };
+        let counts =
+            (0..shares).into_par_iter().map(count_share).reduce_with(add).unwrap_or_default();
+        let radius = |cell: usize| {
+            (square((cell % width) as f64 - reach as f64) + square((cell / width) as f64)).sqrt()
+        };
+        counts
+            .iter()
+            .enumerate()
+            .filter(|&(_, &count)| count > 0)
+            .map(|(cell, &count)| (radius(cell), count as f64))
+            .collect()
     }
 }
 
@@ -146,16 +189,31 @@ pub struct Campaign {
 
 impl Campaign {
     /// The bins that an axis from `lowest` to `highest` lies among, or what the array measures instead.
-    pub fn sensitivity(&self, layout: &Layout, cosmology: &Cosmology, z: f64, (lowest, highest): (f64, f64)) -> Result<Vec<Bin>, String> {
+    pub fn sensitivity(
+        &self,
+        layout: &Layout,
+        cosmology: &Cosmology,
+        z: f64,
+        (lowest, highest): (f64, f64),
+    ) -> Result<Vec<Bin>, String> {
         let frequency = LINE_FREQUENCY / (1.0 + z);
-        let (distance, depth, wavelength) = (cosmology.comoving_distance(z), cosmology.depth_per_frequency(z), LIGHT_SPEED / frequency / 1e3);
+        let (distance, depth, wavelength) = (
+            cosmology.comoving_distance(z),
+            cosmology.depth_per_frequency(z),
+            LIGHT_SPEED / frequency / 1e3,
+        );
         let beam_width = 2.35 * 0.45 * wavelength / layout.dish;
         let drift_time = 86_400.0 * beam_width / (TAU * libm::cos(layout.latitude.to_radians()));
         // A field cannot be watched for longer than the array observes.
         let field_time = self.track.unwrap_or(drift_time).min(self.per_day);
         let system_mk = 1e3 * (self.receiver + 260.0 * libm::pow(frequency / 150.0, -2.6));
-        let per_sample = square(distance) * depth / 1e6 * 2.26 * square(beam_width) * square(system_mk) / (4.0 * PI * PI * SAMPLE_TIME * self.days);
-        let (step, modes) = (TAU / (depth * self.bandwidth), ((self.bandwidth / CHANNEL_MHZ).round() as usize / 2).saturating_sub(1));
+        let per_sample =
+            square(distance) * depth / 1e6 * 2.26 * square(beam_width) * square(system_mk)
+                / (4.0 * PI * PI * SAMPLE_TIME * self.days);
+        let (step, modes) = (
+            TAU / (depth * self.bandwidth),
+            ((self.bandwidth / CHANNEL_MHZ).round() as usize / 2).saturating_sub(1),
+        );
 
         let mut noises = vec![Vec::new(); modes + 1];
         for (cells, samples) in layout.coverage(field_time) {
@@ -163,26 +221,55 @@ impl Campaign {
             let horizon = baseline / (depth * frequency);
             let least = match self.wedge {
                 Wedge::Moderate => horizon + 0.1 * cosmology.h,
-                Wedge::Optimistic => horizon * libm::sin((0.61 * wavelength / layout.dish).min(PI / 2.0)),
+                Wedge::Optimistic => {
+                    horizon * libm::sin((0.61 * wavelength / layout.dish).min(PI / 2.0))
+                }
                 Wedge::None => 0.0,
             };
-            for parallel in (1..=modes).map(|mode| mode as f64 * step).filter(|&parallel| parallel >= least) {
+            for parallel in
+                (1..=modes).map(|mode| mode as f64 * step).filter(|&parallel| parallel >= least)
+            {
                 let k = (square(parallel) + square(baseline / distance)).sqrt();
-                noises.get_mut((k / step).round() as usize).into_iter().for_each(|bin| bin.push(per_sample * cube(k) / samples));
+                noises
+                    .get_mut((k / step).round() as usize)
+                    .into_iter()
+                    .for_each(|bin| bin.push(per_sample * cube(k) / samples));
             }
         }
 
-        let measured: Vec<_> = noises.iter().enumerate().filter(|(_, modes)| !modes.is_empty()).map(|(bin, modes)| (bin as f64 * step, modes)).collect();
-        let [(first, _), .., (last, _)] = measured[..] else { return Err(format!("at z = {z} the array measures fewer than two bins of k")) };
+        let measured: Vec<_> = noises
+            .iter()
+            .enumerate()
+            .filter(|(_, modes)| !modes.is_empty())
+            .map(|(bin, modes)| (bin as f64 * step, modes))
+            .collect();
+        let [(first, _), .., (last, _)] = measured[..] else {
+            return Err(format!("at z = {z} the array measures fewer than two bins of k"));
+        };
         if lowest < first - step / 2.0 || highest > last + step / 2.0 {
             let (from, to) = (first - step / 2.0, last + step / 2.0);
-            return Err(format!("at z = {z} the array measures k from {from:.3} to {to:.3}/Mpc, but the axis spans {lowest:.3} to {highest:.3}/Mpc"));
+            return Err(format!(
+                "at z = {z} the array measures k from {from:.3} to {to:.3}/Mpc, but the axis spans {lowest:.3} to {highest:.3}/Mpc"
+            ));
         }
-        let start = measured.partition_point(|(k, _)| *k <= lowest).saturating_sub(1).min(measured.len() - 2);
-        let end = measured.partition_point(|(k, _)| *k < highest).clamp(start + 1, measured.len() - 1);
+        let start = measured
+            .partition_point(|(k, _)| *k <= lowest)
+            .saturating_sub(1)
+            .min(measured.len() - 2);
+        let end =
+            measured.partition_point(|(k, _)| *k < highest).clamp(start + 1, measured.len() - 1);
         // The factor two counts the modes of negative k∥.
-        let error = |modes: &[f64], signal: f64| (2.0 * self.per_day / field_time * modes.iter().map(|noise| square(noise + signal).recip()).sum::<f64>()).sqrt().recip();
-        let bin = |&(k, modes): &(f64, &Vec<f64>)| Bin { k, thermal: error(modes, 0.0), with_signal: signal_levels().map(|level| error(modes, exp(level))).into() };
+        let error = |modes: &[f64], signal: f64| {
+            (2.0 * self.per_day / field_time
+                * modes.iter().map(|noise| square(noise + signal).recip()).sum::<f64>())
+            .sqrt()
+            .recip()
+        };
+        let bin = |&(k, modes): &(f64, &Vec<f64>)| Bin {
+            k,
+            thermal: error(modes, 0.0),
+            with_signal: signal_levels().map(|level| error(modes, exp(level))).into(),
+        };
         Ok(measured[start..=end].par_iter().map(bin).collect())
     }
 }

@@ -38,7 +38,10 @@ pub enum Ionosphere {
 impl Ionosphere {
     /// Its parameters.
     pub fn parameters(&self) -> Vec<Declared> {
-        vec![Declared::new("TEC", "TECU", Domain::NOT_NEGATIVE), Declared::new("T_e", "K", Domain::NOT_NEGATIVE).or(800.0)]
+        vec![
+            Declared::new("TEC", "TECU", Domain::NOT_NEGATIVE),
+            Declared::new("T_e", "K", Domain::NOT_NEGATIVE).or(800.0),
+        ]
     }
 
     pub(super) fn prepare(&self, megahertz: &[f64]) -> Layers {
@@ -46,14 +49,23 @@ impl Ionosphere {
         let height = (D_LAYER[0] + D_LAYER[1]) / 2.0 / EARTH_RADIUS;
         let ray = |(angle, weight): (f64, f64)| {
             let (sin, cos) = libm::sincos(angle);
-            Ray { sin, cos, beam: 3.0 * weight * cos * cos, path: (D_LAYER[1] - D_LAYER[0]) * (1.0 + height) / (cos * cos + 2.0 * height).sqrt() }
+            Ray {
+                sin,
+                cos,
+                beam: 3.0 * weight * cos * cos,
+                path: (D_LAYER[1] - D_LAYER[0]) * (1.0 + height)
+                    / (cos * cos + 2.0 * height).sqrt(),
+            }
         };
         let squares = || megahertz.iter().map(|frequency| square(frequency * 1e6));
-        let absorption = TAU * PLASMA_PER_TEC * D_LAYER_SHARE * COLLISION_FREQUENCY / (LIGHT_SPEED * 1e3);
+        let absorption =
+            TAU * PLASMA_PER_TEC * D_LAYER_SHARE * COLLISION_FREQUENCY / (LIGHT_SPEED * 1e3);
         Layers {
             stretch_beam,
             rays: gauss_legendre(0.0, FRAC_PI_2, ZENITH_ANGLES).into_iter().map(ray).collect(),
-            opacity: squares().map(|nu2| absorption / (nu2 + square(COLLISION_FREQUENCY))).collect(),
+            opacity: squares()
+                .map(|nu2| absorption / (nu2 + square(COLLISION_FREQUENCY)))
+                .collect(),
             refraction: squares().map(|nu2| PLASMA_PER_TEC / nu2).collect(),
         }
     }
@@ -75,7 +87,12 @@ impl Ray {
     fn stretched_solid_angle(&self, index: f64) -> f64 {
         let (mut sin, mut cos, mut stretch) = (self.sin, self.cos, 1.0);
         // θ′ adds and subtracts four arcsines; adding angles by rotation needs only square roots.
-        for (sign, height, index) in [(1.0, F_LAYER[0], index), (-1.0, F_LAYER[0], 1.0), (-1.0, F_LAYER[1], index), (1.0, F_LAYER[1], 1.0)] {
+        for (sign, height, index) in [
+            (1.0, F_LAYER[0], index),
+            (-1.0, F_LAYER[0], 1.0),
+            (-1.0, F_LAYER[1], index),
+            (1.0, F_LAYER[1], 1.0),
+        ] {
             let ratio = sign * EARTH_RADIUS / ((EARTH_RADIUS + height) * index);
             let (turn_sin, turn_cos) = (ratio * self.sin, (1.0 - square(ratio * self.sin)).sqrt());
             (sin, cos) = (sin * turn_cos + cos * turn_sin, cos * turn_cos - sin * turn_sin);
@@ -103,12 +120,25 @@ impl Layers {
             #[inline(always)]
             || {
                 for ray in &self.rays {
-                    let reflected_below = square(ray.sin * EARTH_RADIUS / (EARTH_RADIUS + F_LAYER[0]));
-                    for (((antenna, sky), opacity), refraction) in antenna.iter_mut().zip(&*spectrum).zip(&self.opacity).zip(&self.refraction) {
-                        let (passed, index_squared) = (exp(-tec * ray.path * opacity), 1.0 - tec * refraction);
-                        let solid_angle = if self.stretch_beam { ray.stretched_solid_angle(index_squared.sqrt()) } else { ray.sin };
-                        let seen = if index_squared > reflected_below { solid_angle * passed * sky } else { 0.0 };
-                        *antenna += ray.beam * (seen + ray.sin * (1.0 - passed) * electron_temperature);
+                    let reflected_below =
+                        square(ray.sin * EARTH_RADIUS / (EARTH_RADIUS + F_LAYER[0]));
+                    for (((antenna, sky), opacity), refraction) in
+                        antenna.iter_mut().zip(&*spectrum).zip(&self.opacity).zip(&self.refraction)
+                    {
+                        let (passed, index_squared) =
+                            (exp(-tec * ray.path * opacity), 1.0 - tec * refraction);
+                        let solid_angle = if self.stretch_beam {
+                            ray.stretched_solid_angle(index_squared.sqrt())
+                        } else {
+                            ray.sin
+                        };
+                        let seen = if index_squared > reflected_below {
+                            solid_angle * passed * sky
+                        } else {
+                            0.0
+                        };
+                        *antenna +=
+                            ray.beam * (seen + ray.sin * (1.0 - passed) * electron_temperature);
                     }
                 }
             },

@@ -49,8 +49,14 @@ impl Corruptor {
     pub fn new(setup: &Setup) -> Self {
         let axis = &setup.axis;
         Self {
-            foreground: setup.foreground.as_ref().map(|(foreground, count)| (foreground.prepare(axis, &setup.cosmology), *count)),
-            ionosphere: setup.ionosphere.as_ref().map(|ionosphere| ionosphere.prepare(&axis.values)),
+            foreground: setup
+                .foreground
+                .as_ref()
+                .map(|(foreground, count)| (foreground.prepare(axis, &setup.cosmology), *count)),
+            ionosphere: setup
+                .ionosphere
+                .as_ref()
+                .map(|ionosphere| ionosphere.prepare(&axis.values)),
             beam: setup.beam.clone(),
             noise: setup.noise.as_ref().map(|level| Noise::new(level, axis)),
         }
@@ -63,7 +69,10 @@ impl Corruptor {
             None => spectrum.fill(0.0),
         }
         if let (Some(factors), Some(chromaticity)) = (&self.beam, parameters.last()) {
-            spectrum.iter_mut().zip(factors).for_each(|(value, factor)| *value *= 1.0 + chromaticity * (factor - 1.0));
+            spectrum
+                .iter_mut()
+                .zip(factors)
+                .for_each(|(value, factor)| *value *= 1.0 + chromaticity * (factor - 1.0));
         }
     }
 
@@ -84,7 +93,13 @@ impl Corruptor {
     }
 
     /// Writes one observation.
-    pub fn observe(&self, parameters: &[f64], signal: &[f64], generator: &mut Generator, spectrum: &mut [f64]) {
+    pub fn observe(
+        &self,
+        parameters: &[f64],
+        signal: &[f64],
+        generator: &mut Generator,
+        spectrum: &mut [f64],
+    ) {
         self.expected(parameters, signal, spectrum);
         if let Some(noise) = &self.noise {
             noise.add_draw(signal, generator, spectrum);

@@ -117,19 +117,38 @@ impl Noise {
     pub(super) fn new(level: &NoiseLevel, axis: &Axis) -> Self {
         match level {
             NoiseLevel::Radiometer(radiometer) => {
-                let per_kelvin = |megahertz: f64| (megahertz * 1e6 * radiometer.duration.value()).sqrt().recip();
-                Self { level: axis.channel_widths().into_iter().map(per_kelvin).collect(), kind: Kind::Radiometer { receiver: radiometer.receiver.value() } }
+                let per_kelvin =
+                    |megahertz: f64| (megahertz * 1e6 * radiometer.duration.value()).sqrt().recip();
+                Self {
+                    level: axis.channel_widths().into_iter().map(per_kelvin).collect(),
+                    kind: Kind::Radiometer { receiver: radiometer.receiver.value() },
+                }
             }
-            NoiseLevel::Channels { sigma, apply } => Self { level: sigma.clone(), kind: if *apply == Apply::Offset { Kind::Offset } else { Kind::Independent } },
+            NoiseLevel::Channels { sigma, apply } => Self {
+                level: sigma.clone(),
+                kind: if *apply == Apply::Offset { Kind::Offset } else { Kind::Independent },
+            },
             NoiseLevel::Bins { bins, apply, model_error } => {
                 let (mut level, mut segments) = (Vec::new(), Vec::new());
                 for bins in bins {
-                    let (centres, ln_centres, ln_thermal): (Vec<_>, Vec<_>, Vec<_>) = bins.iter().map(|bin| (bin.k, ln(bin.k), ln(bin.thermal))).collect();
-                    level.extend(axis.values.iter().map(|&k| exp(linear(&ln_centres, &ln_thermal, ln(k)))));
-                    let between = axis.values.iter().map(|&k| bracket(&centres, k)).map(|(below, along)| (below, along.clamp(0.0, 1.0))).collect();
+                    let (centres, ln_centres, ln_thermal): (Vec<_>, Vec<_>, Vec<_>) =
+                        bins.iter().map(|bin| (bin.k, ln(bin.k), ln(bin.thermal))).collect();
+                    level.extend(
+                        axis.values.iter().map(|&k| exp(linear(&ln_centres, &ln_thermal, ln(k)))),
+                    );
+                    let between = axis
+                        .values
+                        .iter()
+                        .map(|&k| bracket(&centres, k))
+                        .map(|(below, along)| (below, along.clamp(0.0, 1.0)))
+                        .collect();
                     segments.push(Binned { bins: bins.clone(), between });
                 }
-                let binned = Kind::Binned { segments, channels: axis.values.clone(), model_error: *model_error };
+                let binned = Kind::Binned {
+                    segments,
+                    channels: axis.values.clone(),
+                    model_error: *model_error,
+                };
                 Self { level, kind: if *apply == Apply::Offset { Kind::Offset } else { binned } }
             }
         }
@@ -155,12 +174,23 @@ impl Noise {
     pub fn size(&self, signal: &[f64], expected: &[f64]) -> Vec<f64> {
         match &self.kind {
             Kind::Offset | Kind::Independent => self.level.clone(),
-            Kind::Radiometer { receiver } => self.level.iter().zip(expected).map(|(level, sky)| level * (sky.abs() + receiver)).collect(),
+            Kind::Radiometer { receiver } => self
+                .level
+                .iter()
+                .zip(expected)
+                .map(|(level, sky)| level * (sky.abs() + receiver))
+                .collect(),
             Kind::Binned { segments, channels, model_error } => {
-                let sizes = segments.iter().zip(signal.chunks(channels.len())).flat_map(|(segment, signal)| {
-                    let errors = segment.errors(channels, signal, *model_error);
-                    segment.between.iter().map(move |&(below, along)| (square((1.0 - along) * errors[below]) + square(along * errors[below + 1])).sqrt())
-                });
+                let sizes = segments.iter().zip(signal.chunks(channels.len())).flat_map(
+                    |(segment, signal)| {
+                        let errors = segment.errors(channels, signal, *model_error);
+                        segment.between.iter().map(move |&(below, along)| {
+                            (square((1.0 - along) * errors[below])
+                                + square(along * errors[below + 1]))
+                            .sqrt()
+                        })
+                    },
+                );
                 sizes.collect()
             }
         }
@@ -171,14 +201,20 @@ impl Noise {
         match &self.kind {
             Kind::Offset => {}
             Kind::Independent | Kind::Radiometer { .. } => {
-                let (follows_sky, receiver) = if let Kind::Radiometer { receiver } = self.kind { (1.0, receiver) } else { (0.0, 1.0) };
+                let (follows_sky, receiver) = if let Kind::Radiometer { receiver } = self.kind {
+                    (1.0, receiver)
+                } else {
+                    (0.0, 1.0)
+                };
                 let mut normals = [0.0; GROUP];
                 for (values, levels) in spectrum.chunks_mut(GROUP).zip(self.level.chunks(GROUP)) {
                     fill_normal(generator, &mut normals[..values.len()]);
                     vectorised(
                         #[inline(always)]
                         || {
-                            for ((value, level), normal) in values.iter_mut().zip(levels).zip(&normals) {
+                            for ((value, level), normal) in
+                                values.iter_mut().zip(levels).zip(&normals)
+                            {
                                 *value += level * (follows_sky * value.abs() + receiver) * normal;
                             }
                         },
@@ -186,10 +222,17 @@ impl Noise {
                 }
             }
             Kind::Binned { segments, channels, model_error } => {
-                for ((segment, signal), spectrum) in segments.iter().zip(signal.chunks(channels.len())).zip(spectrum.chunks_mut(channels.len())) {
+                for ((segment, signal), spectrum) in segments
+                    .iter()
+                    .zip(signal.chunks(channels.len()))
+                    .zip(spectrum.chunks_mut(channels.len()))
+                {
                     let mut draws = vec![0.0; segment.bins.len()];
                     fill_normal(generator, &mut draws);
-                    draws.iter_mut().zip(segment.errors(channels, signal, *model_error)).for_each(|(draw, error)| *draw *= error);
+                    draws
+                        .iter_mut()
+                        .zip(segment.errors(channels, signal, *model_error))
+                        .for_each(|(draw, error)| *draw *= error);
                     for (value, &(below, along)) in spectrum.iter_mut().zip(&segment.between) {
                         *value += (1.0 - along) * draws[below] + along * draws[below + 1];
                     }

@@ -31,13 +31,14 @@ use crate::numerics::math::cube;
 pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 /// A periodic cube of the universe at one redshift, and the grid on which it is ionised.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Volume {
     /// The background and the linear spectrum.
     pub cosmology: Cosmology,
     /// When the cube is seen.
     pub redshift: f64,
     /// The length of a side.
+    #[serde(rename = "box")]
     pub side: f64,
     /// The cells along a side: at least 8.
     pub cells: usize,

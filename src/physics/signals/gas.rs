@@ -59,7 +59,14 @@ static RATE_SPANS: LazyLock<Vec<RateSpan>> = LazyLock::new(|| {
             let slope = (linear(knots, rates, high) - linear(knots, rates, low)) / (high - low);
             [linear(knots, rates, low) - slope * low, slope]
         };
-        RateSpan { from: edge[0], to: edge[1], lines: [line(&ATOM_RATES[0], &ATOM_RATES[1]), line(&ELECTRON_RATES[0], &ELECTRON_RATES[1])] }
+        RateSpan {
+            from: edge[0],
+            to: edge[1],
+            lines: [
+                line(&ATOM_RATES[0], &ATOM_RATES[1]),
+                line(&ELECTRON_RATES[0], &ELECTRON_RATES[1]),
+            ],
+        }
     };
     edges.windows(2).map(span).collect()
 });
@@ -76,7 +83,8 @@ pub fn critical_density(cosmology: &Cosmology) -> f64 {
 
 /// Hydrogen atoms per cm³ at redshift `z`.
 pub fn hydrogen_density(cosmology: &Cosmology, z: f64) -> f64 {
-    (1.0 - HELIUM_SHARE) * cosmology.omega_b * critical_density(cosmology) / HYDROGEN_MASS * cube(1.0 + z)
+    (1.0 - HELIUM_SHARE) * cosmology.omega_b * critical_density(cosmology) / HYDROGEN_MASS
+        * cube(1.0 + z)
 }
 
 /// What sources have done to the gas by the redshift of one channel.
@@ -111,21 +119,32 @@ pub struct Gas(pub Vec<Channels>);
 impl Gas {
     pub fn new(cosmology: &Cosmology, frequencies: &[f64]) -> Self {
         let history = data_rows::<3>(include_str!("../data/thermal-history.csv"));
-        let [redshifts, temperatures, electrons] = [0, 1, 2].map(|column| history.iter().map(|row| row[column]).collect::<Vec<_>>());
+        let [redshifts, temperatures, electrons] =
+            [0, 1, 2].map(|column| history.iter().map(|row| row[column]).collect::<Vec<_>>());
         let temperature = Spline::new(redshifts.clone(), temperatures);
         let background = |z: f64| cosmology.t_cmb.value() * (1.0 + z);
-        let cross_section = 8.0 * PI * square(PLANCK * LIGHT_SPEED / LYMAN_ALPHA_ENERGY) * 5e7 / 9.0;
-        let brightness = 3.0 * PLANCK * cube(LIGHT_SPEED) * EINSTEIN_A / (32.0 * PI * BOLTZMANN * square(LINE_MHZ * 1e6));
+        let cross_section =
+            8.0 * PI * square(PLANCK * LIGHT_SPEED / LYMAN_ALPHA_ENERGY) * 5e7 / 9.0;
+        let brightness = 3.0 * PLANCK * cube(LIGHT_SPEED) * EINSTEIN_A
+            / (32.0 * PI * BOLTZMANN * square(LINE_MHZ * 1e6));
         let group = |frequencies: &[f64]| {
-            let z: Lanes = std::array::from_fn(|lane| LINE_MHZ / frequencies[lane.min(frequencies.len() - 1)] - 1.0);
+            let z: Lanes = std::array::from_fn(|lane| {
+                LINE_MHZ / frequencies[lane.min(frequencies.len() - 1)] - 1.0
+            });
             Channels {
                 redshift: z,
                 temperature: z.map(|z| temperature.at(z)),
                 electrons: z.map(|z| linear(&redshifts, &electrons, z)),
                 background: z.map(background),
-                coupling_per_rate: z.map(|z| hydrogen_density(cosmology, z) * LINE_TEMPERATURE / (EINSTEIN_A * background(z))),
-                coupling_per_photon: z.map(|z| cross_section * LINE_TEMPERATURE / (EINSTEIN_A * background(z))),
-                hot_brightness: z.map(|z| brightness * hydrogen_density(cosmology, z) / (hubble_rate(cosmology, z) * (1.0 + z))),
+                coupling_per_rate: z.map(|z| {
+                    hydrogen_density(cosmology, z) * LINE_TEMPERATURE / (EINSTEIN_A * background(z))
+                }),
+                coupling_per_photon: z
+                    .map(|z| cross_section * LINE_TEMPERATURE / (EINSTEIN_A * background(z))),
+                hot_brightness: z.map(|z| {
+                    brightness * hydrogen_density(cosmology, z)
+                        / (hubble_rate(cosmology, z) * (1.0 + z))
+                }),
             }
         };
         Self(frequencies.chunks(GROUP).map(group).collect())
@@ -133,17 +152,27 @@ impl Gas {
 
     /// Writes δT_b in K. `sources` is given a group of channels with its number, and a lane in it.
     #[inline(always)]
-    pub fn brightness(&self, spectrum: &mut [f64], sources: impl Fn(&Channels, usize, usize) -> Sources) {
+    pub fn brightness(
+        &self,
+        spectrum: &mut [f64],
+        sources: impl Fn(&Channels, usize, usize) -> Sources,
+    ) {
         let spans = RATE_SPANS.as_slice();
         vectorised(
             #[inline(always)]
             || {
                 let mut span = 0;
-                for (group, (gas, out)) in self.0.iter().zip(spectrum.chunks_mut(GROUP)).enumerate() {
-                    let [mut temperature, mut photons, mut neutral, mut rate, mut brightness] = [[0.0; GROUP]; 5];
+                for (group, (gas, out)) in self.0.iter().zip(spectrum.chunks_mut(GROUP)).enumerate()
+                {
+                    let [mut temperature, mut photons, mut neutral, mut rate, mut brightness] =
+                        [[0.0; GROUP]; 5];
                     for lane in 0..GROUP {
                         let state = sources(gas, group, lane);
-                        (temperature[lane], photons[lane], neutral[lane]) = (gas.temperature[lane] + state.heating, state.lyman_alpha, state.neutral);
+                        (temperature[lane], photons[lane], neutral[lane]) = (
+                            gas.temperature[lane] + state.heating,
+                            state.lyman_alpha,
+                            state.neutral,
+                        );
                     }
                     // Neighbouring channels have like temperatures, so the search starts where the last one ended.
                     for lane in 0..GROUP {
@@ -154,11 +183,16 @@ impl Gas {
                             span += 1;
                         }
                         let [atoms, electrons] = spans[span].lines;
-                        rate[lane] = atoms[0] + atoms[1] * temperature[lane] + gas.electrons[lane] * (electrons[0] + electrons[1] * temperature[lane]);
+                        rate[lane] = atoms[0]
+                            + atoms[1] * temperature[lane]
+                            + gas.electrons[lane]
+                                * (electrons[0] + electrons[1] * temperature[lane]);
                     }
                     for lane in 0..GROUP {
-                        let coupling = gas.coupling_per_rate[lane] * rate[lane] + gas.coupling_per_photon[lane] * photons[lane];
-                        let contrast = coupling * (temperature[lane] - gas.background[lane]) / ((1.0 + coupling) * temperature[lane]);
+                        let coupling = gas.coupling_per_rate[lane] * rate[lane]
+                            + gas.coupling_per_photon[lane] * photons[lane];
+                        let contrast = coupling * (temperature[lane] - gas.background[lane])
+                            / ((1.0 + coupling) * temperature[lane]);
                         brightness[lane] = gas.hot_brightness[lane] * neutral[lane] * contrast;
                     }
                     out.copy_from_slice(&brightness[..out.len()]);

@@ -48,7 +48,9 @@ impl Formula {
         match self {
             Self::Tanh(cosmology) => Box::new(tanh::Tanh(gas::Gas::new(cosmology, frequencies))),
             Self::Physical(cosmology) => Box::new(physical::Physical::new(cosmology, frequencies)),
-            Self::FlattenedGaussian => Box::new(flattened_gaussian::FlattenedGaussian(frequencies.to_vec())),
+            Self::FlattenedGaussian => {
+                Box::new(flattened_gaussian::FlattenedGaussian(frequencies.to_vec()))
+            }
         }
     }
 }

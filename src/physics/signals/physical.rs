@@ -25,7 +25,12 @@ const RECOMBINATION: f64 = 2.59e-13;
 
 pub fn parameters() -> Vec<Declared> {
     let share = Domain::Within(0.0, 1.0);
-    let domains = [("fx_fxh", Domain::NOT_NEGATIVE), ("f_star", share), ("f_esc", share), ("N_alpha", Domain::NOT_NEGATIVE)];
+    let domains = [
+        ("fx_fxh", Domain::NOT_NEGATIVE),
+        ("f_star", share),
+        ("f_esc", share),
+        ("N_alpha", Domain::NOT_NEGATIVE),
+    ];
     domains.map(|(name, domain)| Declared::new(name, "", domain)).into()
 }
 
@@ -42,22 +47,42 @@ impl Physical {
         let baryons = cosmology.omega_b * gas::critical_density(cosmology);
         let atoms_per_hydrogen = 1.0 + HELIUM_SHARE / (4.0 * (1.0 - HELIUM_SHARE));
 
-        let heat_capacity = 1.5 * gas::BOLTZMANN * gas::hydrogen_density(cosmology, 0.0) * atoms_per_hydrogen;
-        let heating = since_first_light(|z| (2.0 / (1.0 + z), X_RAY_YIELD * baryons * collapse_rate(z) / heat_capacity));
+        let heat_capacity =
+            1.5 * gas::BOLTZMANN * gas::hydrogen_density(cosmology, 0.0) * atoms_per_hydrogen;
+        let heating = since_first_light(|z| {
+            (2.0 / (1.0 + z), X_RAY_YIELD * baryons * collapse_rate(z) / heat_capacity)
+        });
         let ionised = since_first_light(|z| {
             let clumping = 2.9 * pow((1.0 + z) / 6.0, -1.1);
-            let recombinations = RECOMBINATION * clumping * atoms_per_hydrogen * gas::hydrogen_density(cosmology, z);
-            (recombinations / (gas::hubble_rate(cosmology, z) * (1.0 + z)), IONISING_PHOTONS_PER_BARYON * collapse_rate(z) / (1.0 - HELIUM_SHARE))
+            let recombinations =
+                RECOMBINATION * clumping * atoms_per_hydrogen * gas::hydrogen_density(cosmology, z);
+            (
+                recombinations / (gas::hubble_rate(cosmology, z) * (1.0 + z)),
+                IONISING_PHOTONS_PER_BARYON * collapse_rate(z) / (1.0 - HELIUM_SHARE),
+            )
         });
         let lyman_alpha = |z: f64| {
             // Photons are spread evenly from Lyman-α to the Lyman limit, which sets how far back one can come from.
-            let (band, horizon) = (gas::LYMAN_ALPHA_ENERGY / (3.0 * gas::PLANCK), FIRST_LIGHT.min((1.0 + z) * 4.0 / 3.0 - 1.0));
-            gas::LIGHT_SPEED * cube(1.0 + z) / (4.0 * PI) * baryons / (gas::HYDROGEN_MASS * band) * (collapsed(z) - collapsed(horizon))
+            let (band, horizon) = (
+                gas::LYMAN_ALPHA_ENERGY / (3.0 * gas::PLANCK),
+                FIRST_LIGHT.min((1.0 + z) * 4.0 / 3.0 - 1.0),
+            );
+            gas::LIGHT_SPEED * cube(1.0 + z) / (4.0 * PI) * baryons / (gas::HYDROGEN_MASS * band)
+                * (collapsed(z) - collapsed(horizon))
         };
 
         let gas = Gas::new(cosmology, frequencies);
-        let effects: [&dyn Fn(f64) -> f64; 3] = [&|z| heating.at(z), &lyman_alpha, &|z| ionised.at(z)];
-        let curves = gas.0.iter().map(|group| effects.map(|effect| group.redshift.map(|z| if z < FIRST_LIGHT { effect(z) } else { 0.0 }))).collect();
+        let effects: [&dyn Fn(f64) -> f64; 3] =
+            [&|z| heating.at(z), &lyman_alpha, &|z| ionised.at(z)];
+        let curves = gas
+            .0
+            .iter()
+            .map(|group| {
+                effects.map(|effect| {
+                    group.redshift.map(|z| if z < FIRST_LIGHT { effect(z) } else { 0.0 })
+                })
+            })
+            .collect();
         Self { gas, curves }
     }
 }
@@ -65,10 +90,13 @@ impl Physical {
 /// The share of matter in haloes above a virial temperature of 10⁴ K, against redshift.
 fn collapsed_fraction(cosmology: &Cosmology) -> impl Fn(f64) -> f64 {
     let power = cosmology.linear_power(Transfer::NoWiggle);
-    let density = cosmology.omega_m * gas::critical_density(cosmology) * cube(gas::MPC) / SOLAR_MASS;
+    let density =
+        cosmology.omega_m * gas::critical_density(cosmology) * cube(gas::MPC) / SOLAR_MASS;
     let ln_sigma = |ln_scale: f64| {
-        let lightest = 1e8 / (cosmology.h * cosmology.omega_m.sqrt()) * pow((1.0 / 1.98) * (0.6 / 1.22) * 10.0 / exp(ln_scale), 1.5);
-        log(power.sigma_of_radius(cbrt(3.0 * lightest / (4.0 * PI * density))) * cosmology.growth(exp(ln_scale) - 1.0))
+        let lightest = 1e8 / (cosmology.h * cosmology.omega_m.sqrt())
+            * pow((1.0 / 1.98) * (0.6 / 1.22) * 10.0 / exp(ln_scale), 1.5);
+        log(power.sigma_of_radius(cbrt(3.0 * lightest / (4.0 * PI * density)))
+            * cosmology.growth(exp(ln_scale) - 1.0))
     };
     // The knots reach past both ends, where a natural spline is least accurate.
     let knots = linspace(-0.5, 4.7, 36);
@@ -81,7 +109,8 @@ fn since_first_light(rates: impl Fn(f64) -> (f64, f64)) -> Spline {
     let redshifts = linspace(0.0, FIRST_LIGHT, 601);
     let mut values = vec![0.0; redshifts.len()];
     for upper in (1..redshifts.len()).rev() {
-        let (z, step, y) = (redshifts[upper], redshifts[upper - 1] - redshifts[upper], values[upper]);
+        let (z, step, y) =
+            (redshifts[upper], redshifts[upper - 1] - redshifts[upper], values[upper]);
         let [start, middle, end] = [z, z + step / 2.0, z + step].map(&rates);
         let slope = |(loss, source): (f64, f64), y: f64| loss * y - source;
         let k1 = slope(start, y);
@@ -94,7 +123,8 @@ fn since_first_light(rates: impl Fn(f64) -> (f64, f64)) -> Spline {
 
 impl Signal for Physical {
     fn fill(&self, parameters: &[f64], spectrum: &mut [f64]) {
-        let [fx_fxh, f_star, f_esc, n_alpha] = parameters.try_into().expect("the physical model has four parameters");
+        let [fx_fxh, f_star, f_esc, n_alpha] =
+            parameters.try_into().expect("the physical model has four parameters");
         self.gas.brightness(
             spectrum,
             #[inline(always)]

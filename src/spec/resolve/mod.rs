@@ -30,7 +30,12 @@ impl Roles {
 
     /// What a model of this spec has to learn from.
     pub fn situation(&self, spec: &Spec, model: &Model) -> Situation {
-        Situation::new(model, spec.axis.unit.is_wavenumber(), &spec.corruptions, self.sampled.len() > self.sampled_by_signal().len())
+        Situation::new(
+            model,
+            spec.axis.unit.is_wavenumber(),
+            &spec.corruptions,
+            self.sampled.len() > self.sampled_by_signal().len(),
+        )
     }
 
     /// Fills in a model that the spec does not list, such as an emulator that another one needs.
@@ -40,10 +45,15 @@ impl Roles {
 }
 
 pub fn resolve(spec: &mut Spec) -> Result<Roles, Fault> {
-    for (section, names) in [("parameters", spec.parameters.keys().collect::<Vec<_>>()), ("models", spec.models.keys().collect()), ("tests", spec.tests.keys().collect())] {
+    for (section, names) in [
+        ("parameters", spec.parameters.keys().collect::<Vec<_>>()),
+        ("models", spec.models.keys().collect()),
+        ("tests", spec.tests.keys().collect()),
+    ] {
         check_names(section, &names)?;
     }
-    spec.cosmology = serde_json::from_value(super::without_nulls(&spec.background())).expect("the two have the same fields");
+    spec.cosmology = serde_json::from_value(super::without_nulls(&spec.background()))
+        .expect("the two have the same fields");
     observation::resolve(spec)?;
     let roles = parameters::resolve(spec)?;
     data::resolve(spec, &roles)?;
@@ -60,18 +70,34 @@ fn check_names(section: &str, names: &[&String]) -> Result<(), Fault> {
         _ => &["holdout"],
     };
     if names.len() > MOST_NAMES {
-        return refuse(section, format!("it has {} entries, and at most {MOST_NAMES} are allowed", names.len()));
+        return refuse(
+            section,
+            format!("it has {} entries, and at most {MOST_NAMES} are allowed", names.len()),
+        );
     }
     for (index, name) in names.iter().enumerate() {
         let key = format!("{section}.{name}");
-        let plain = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') && !name.starts_with('-');
+        let plain = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+            && !name.starts_with('-');
         if !plain || !(1..=64).contains(&name.len()) {
-            return refuse(key, format!("`{name}` cannot be a name; use 1 to 64 letters, digits, `_` and `-`"));
+            return refuse(
+                key,
+                format!("`{name}` cannot be a name; use 1 to 64 letters, digits, `_` and `-`"),
+            );
         }
         if reserved.contains(&name.to_lowercase().as_str()) {
-            return refuse(key, format!("the name `{name}` has a meaning of its own in the results; choose another"));
+            return refuse(
+                key,
+                format!(
+                    "the name `{name}` has a meaning of its own in the results; choose another"
+                ),
+            );
         }
-        if let Some(twin) = names[..index].iter().find(|other| other.to_lowercase() == name.to_lowercase()).filter(|_| section != "parameters") {
+        if let Some(twin) = names[..index]
+            .iter()
+            .find(|other| other.to_lowercase() == name.to_lowercase())
+            .filter(|_| section != "parameters")
+        {
             return refuse(key, format!("it differs from `{twin}` only in letter case"));
         }
     }

@@ -29,8 +29,12 @@ pub struct Corruptions {
 impl Corruptions {
     /// The parameters of every slot, in order. `is_given` tells which names a spec has.
     pub fn parameters(&self, is_given: impl Fn(&str) -> bool) -> Vec<Declared> {
-        let foreground = self.foreground.iter().flat_map(|foreground| foreground.parameters(&is_given));
-        foreground.chain(self.ionosphere.iter().flat_map(Ionosphere::parameters)).chain(self.beam.iter().flat_map(|_| beam::parameters())).collect()
+        let foreground =
+            self.foreground.iter().flat_map(|foreground| foreground.parameters(&is_given));
+        foreground
+            .chain(self.ionosphere.iter().flat_map(Ionosphere::parameters))
+            .chain(self.beam.iter().flat_map(|_| beam::parameters()))
+            .collect()
     }
 
     /// Whether the observed spectrum differs from the signal. A marginalised foreground is never simulated.
@@ -46,7 +50,10 @@ impl Corruptions {
     /// Whether the noise has a random part.
     pub fn draws_noise(&self) -> bool {
         match &self.noise {
-            Some(Noise::Table(NoiseTable { apply, .. }) | Noise::Interferometer(Interferometer { apply, .. })) => *apply == Apply::Draw,
+            Some(
+                Noise::Table(NoiseTable { apply, .. })
+                | Noise::Interferometer(Interferometer { apply, .. }),
+            ) => *apply == Apply::Draw,
             noise => noise.is_some(),
         }
     }
@@ -160,7 +167,8 @@ impl Interferometer {
     /// How the array is used.
     pub fn campaign(&self) -> Campaign {
         Campaign {
-            track: (self.mode == Some(Mode::Track)).then(|| self.track.unwrap_or(self.per_day).value()),
+            track: (self.mode == Some(Mode::Track))
+                .then(|| self.track.unwrap_or(self.per_day).value()),
             days: self.days,
             per_day: self.per_day.value(),
             wedge: self.wedge,

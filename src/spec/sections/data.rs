@@ -42,7 +42,14 @@ pub struct CosmologySettings {
 impl super::Spec {
     /// The cosmology, with the defaults for this kind of spectrum.
     pub fn background(&self) -> Cosmology {
-        let (given, default) = (&self.cosmology, if self.axis.unit.is_wavenumber() { Cosmology::PLANCK_2013 } else { Cosmology::PLANCK_2015 });
+        let (given, default) = (
+            &self.cosmology,
+            if self.axis.unit.is_wavenumber() {
+                Cosmology::PLANCK_2013
+            } else {
+                Cosmology::PLANCK_2015
+            },
+        );
         Cosmology {
             h: given.h.unwrap_or(default.h),
             omega_m: given.omega_m.unwrap_or(default.omega_m),
@@ -98,7 +105,9 @@ impl Parameter {
     pub fn details(&self) -> ParameterDetails {
         match self {
             Self::Fixed(_) => ParameterDetails::default(),
-            Self::Range(range) => ParameterDetails { range: Some(*range), ..ParameterDetails::default() },
+            Self::Range(range) => {
+                ParameterDetails { range: Some(*range), ..ParameterDetails::default() }
+            }
             Self::Detailed(details) => details.clone(),
         }
     }
@@ -172,7 +181,9 @@ impl Portion {
     /// The same, with one spelling for each meaning.
     pub fn normalised(self) -> Self {
         match self {
-            Self::Share(number) if number.fract() == 0.0 && number != 1.0 => Self::Count(number as usize),
+            Self::Share(number) if number.fract() == 0.0 && number != 1.0 => {
+                Self::Count(number as usize)
+            }
             portion => portion,
         }
     }

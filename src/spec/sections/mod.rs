@@ -118,7 +118,9 @@ impl FilePath {
     /// The path as written or, if that is absolute, its last part: results hold nothing of one machine.
     pub fn portable(&self) -> Cow<'_, str> {
         let path = Path::new(&self.written);
-        path.file_name().filter(|_| path.is_absolute()).map_or(self.written.as_str().into(), |name| name.to_string_lossy())
+        path.file_name()
+            .filter(|_| path.is_absolute())
+            .map_or(self.written.as_str().into(), |name| name.to_string_lossy())
     }
 }
 

@@ -50,7 +50,13 @@ pub struct ExcursionSet {
 
 impl Default for ExcursionSet {
     fn default() -> Self {
-        Self { redshift: OneOrMore::One(9.01), side: Quantity::new(215.0), cells: 128, space: Space::default(), halos: Halos::SubGrid }
+        Self {
+            redshift: OneOrMore::One(9.01),
+            side: Quantity::new(215.0),
+            cells: 128,
+            space: Space::default(),
+            halos: Halos::SubGrid,
+        }
     }
 }
 
@@ -163,6 +169,8 @@ impl Signal {
     /// The names of what it reports besides spectra, one for each redshift.
     pub fn reported(&self) -> Vec<String> {
         let count = if matches!(self, Self::ExcursionSet(_)) { self.redshifts().len() } else { 0 };
-        (1..=count).map(|number| if number == 1 { "x_HI".to_owned() } else { format!("x_HI_{number}") }).collect()
+        (1..=count)
+            .map(|number| if number == 1 { "x_HI".to_owned() } else { format!("x_HI_{number}") })
+            .collect()
     }
 }

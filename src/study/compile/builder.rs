@@ -19,7 +19,9 @@ pub struct Builder {
 impl Builder {
     /// Moves on to another trial. The first has no mark, so that its labels last when trials are added.
     pub fn enter(&mut self, values: &[(String, Value)], trial: u64) {
-        let values = values.iter().map(|(key, value)| format!("{key}={}", plain_text(value).replace(char::is_control, " ")));
+        let values = values.iter().map(|(key, value)| {
+            format!("{key}={}", plain_text(value).replace(char::is_control, " "))
+        });
         self.place = values.chain((trial > 0).then(|| format!("trial {trial}"))).collect();
     }
 
@@ -40,7 +42,11 @@ impl Builder {
         let mut taken = HashMap::new();
         for (id, shared) in self.graph.ids().zip(self.shared) {
             let name = &self.graph[id].label;
-            let label = if shared.is_empty() { name.clone() } else { format!("{name} [{}]", shared.join(", ")) };
+            let label = if shared.is_empty() {
+                name.clone()
+            } else {
+                format!("{name} [{}]", shared.join(", "))
+            };
             let count = *taken.entry(label.clone()).and_modify(|count| *count += 1).or_insert(1);
             self.graph.relabel(id, if count > 1 { format!("{label} #{count}") } else { label });
         }

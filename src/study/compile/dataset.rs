@@ -49,7 +49,8 @@ pub struct Dataset {
 impl Dataset {
     /// These columns, each once.
     pub fn columns_of(&self, names: &[String]) -> Named<Column> {
-        let first_mentions = names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
+        let first_mentions =
+            names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
         first_mentions.map(|(_, name)| (name.clone(), self.columns[name].clone())).collect()
     }
 
@@ -71,14 +72,33 @@ impl Trial<'_> {
     /// Parameters, products or what the signal reports, as models take them.
     pub(super) fn variables(&self, names: &[String]) -> Result<Vec<Variable>, Fault> {
         let variable = |name: &String| {
-            let Some(parameter) = self.spec.parameters.get(name) else { return Ok(Variable { name: name.clone(), factors: vec![name.clone()], range: [0.0, 1.0], log: false }) };
+            let Some(parameter) = self.spec.parameters.get(name) else {
+                return Ok(Variable {
+                    name: name.clone(),
+                    factors: vec![name.clone()],
+                    range: [0.0, 1.0],
+                    log: false,
+                });
+            };
             let factors = parameter.details().product.unwrap_or_else(|| vec![name.clone()]);
-            let range = factors.iter().map(|factor| self.inputs.priors[factor].bounds()).fold([1.0; 2], |[a, b], [c, d]| {
-                let corners = [a * c, a * d, b * c, b * d];
-                [corners.into_iter().fold(f64::MAX, f64::min), corners.into_iter().fold(f64::MIN, f64::max)]
-            });
+            let range = factors.iter().map(|factor| self.inputs.priors[factor].bounds()).fold(
+                [1.0; 2],
+                |[a, b], [c, d]| {
+                    let corners = [a * c, a * d, b * c, b * d];
+                    [
+                        corners.into_iter().fold(f64::MAX, f64::min),
+                        corners.into_iter().fold(f64::MIN, f64::max),
+                    ]
+                },
+            );
             if (parameter.scores_log() && range[0] <= 0.0) || !(range[1] - range[0]).is_finite() {
-                return Err(Fault::new(format!("parameters.{name}"), format!("it spans {:e} to {:e}, which cannot be scored on its scale", range[0], range[1])));
+                return Err(Fault::new(
+                    format!("parameters.{name}"),
+                    format!(
+                        "it spans {:e} to {:e}, which cannot be scored on its scale",
+                        range[0], range[1]
+                    ),
+                ));
             }
             Ok(Variable { name: name.clone(), factors, range, log: parameter.scores_log() })
         };
@@ -86,8 +106,19 @@ impl Trial<'_> {
     }
 
     /// Adds a design over those of `names` that vary, and gives its size.
-    fn draw(&mut self, name: &str, sampler: &Sampler, names: &[String], (seed, purpose): (Seed, &'static str), columns: &mut BTreeMap<String, Column>) -> (usize, Option<Port>) {
-        let varying: Vec<_> = names.iter().filter(|name| self.inputs.priors[*name].varies() && !columns.contains_key(*name)).cloned().collect();
+    fn draw(
+        &mut self,
+        name: &str,
+        sampler: &Sampler,
+        names: &[String],
+        (seed, purpose): (Seed, &'static str),
+        columns: &mut BTreeMap<String, Column>,
+    ) -> (usize, Option<Port>) {
+        let varying: Vec<_> = names
+            .iter()
+            .filter(|name| self.inputs.priors[*name].varies() && !columns.contains_key(*name))
+            .cloned()
+            .collect();
         let sample = Sample::new(sampler, self.priors(&varying), seed, purpose);
         let rows = sample.rows();
         if varying.is_empty() {
@@ -98,13 +129,23 @@ impl Trial<'_> {
             self.note(format!("The {method} design is the same in every trial, so its spread comes only from the split, the noise and the training. `randomize = true` varies it."));
         }
         let stage = self.add(name, sample);
-        columns.extend(varying.into_iter().map(|name| (name.clone(), Column::Drawn(stage.output(name)))));
+        columns.extend(
+            varying.into_iter().map(|name| (name.clone(), Column::Drawn(stage.output(name)))),
+        );
         (rows, Some(stage.output(DESIGN)))
     }
 
     /// Gives every parameter that has no column yet its fixed value or a random one.
-    fn fill(&mut self, test: &str, rows: usize, names: &[String], random: (Seed, &'static str), columns: &mut BTreeMap<String, Column>) {
-        let sampler = Sampler { method: Method::Random, samples: Some(rows), points: None, randomize: false };
+    fn fill(
+        &mut self,
+        test: &str,
+        rows: usize,
+        names: &[String],
+        random: (Seed, &'static str),
+        columns: &mut BTreeMap<String, Column>,
+    ) {
+        let sampler =
+            Sampler { method: Method::Random, samples: Some(rows), points: None, randomize: false };
         self.draw(&label("sample/corruptions", test), &sampler, names, random, columns);
         for name in names {
             columns.entry(name.clone()).or_insert(Column::Fixed(self.inputs.priors[name].at(0.0)));
@@ -112,7 +153,13 @@ impl Trial<'_> {
     }
 
     fn corrupting(&self, instrument: &Instrument) -> Vec<String> {
-        instrument.observing.corruptions.parameters(|name| self.spec.parameters.contains_key(name)).into_iter().map(|declared| declared.name).collect()
+        instrument
+            .observing
+            .corruptions
+            .parameters(|name| self.spec.parameters.contains_key(name))
+            .into_iter()
+            .map(|declared| declared.name)
+            .collect()
     }
 
     /// A forecast's value of a parameter.
@@ -120,37 +167,93 @@ impl Trial<'_> {
         point.get(name).copied().unwrap_or(self.inputs.priors[name].at(0.5))
     }
 
-    pub(super) fn dataset(&mut self, test: &str, source: Rows, instrument: &Instrument) -> Result<Dataset, Fault> {
+    pub(super) fn dataset(
+        &mut self,
+        test: &str,
+        source: Rows,
+        instrument: &Instrument,
+    ) -> Result<Dataset, Fault> {
         let (roles, mut columns) = (&self.cell.roles, BTreeMap::new());
         // All cells and trials share a test's own rows.
-        let random = if let Rows::Test(_) = source { (Seed { trial: 0, ..self.seed }, TEST) } else { (self.seed, TRAINING) };
-        let given = if let Rows::Given(given) = source { Some(given) } else { self.inputs.table.as_ref().map(|(given, _)| given) };
-        let own = if let Rows::Test(name) = source { Some(&self.spec.tests[name]) } else { None };
-        let (rows, design) = match (given, own.and_then(|test| test.parameters.as_ref().zip(test.repeats))) {
-            (Some(given), _) => {
-                let stage = self.add("sample", GivenColumns { parameters: given.columns.clone() });
-                columns.extend(given.columns.names().map(|name| (name.clone(), Column::Drawn(stage.output(name)))));
-                (given.rows, None)
-            }
-            (_, Some((point, repeats))) => {
-                columns.extend(self.inputs.priors.keys().map(|name| (name.clone(), Column::Fixed(self.point_value(point, name)))));
-                (repeats, None)
-            }
-            _ => {
-                let missing = || Fault::new("sampler", "it is missing").help("add a section `[sampler]` with method = \"sobol\" and samples = 10_000");
-                let sampler = own.map_or(self.spec.sampler.as_ref(), |test| test.sampler.as_ref()).ok_or_else(missing)?;
-                self.draw(&label("sample", test), sampler, &roles.sampled, random, &mut columns)
-            }
+        let random = if let Rows::Test(_) = source {
+            (Seed { trial: 0, ..self.seed }, TEST)
+        } else {
+            (self.seed, TRAINING)
         };
-        self.fill(test, rows, &[roles.signal.clone(), self.corrupting(&self.inputs.training)].concat(), random, &mut columns);
-        let (signal, slice) = self.signal(test, rows, random, own.is_some_and(|test| test.own_density), &mut columns)?;
+        let given = if let Rows::Given(given) = source {
+            Some(given)
+        } else {
+            self.inputs.table.as_ref().map(|(given, _)| given)
+        };
+        let own = if let Rows::Test(name) = source { Some(&self.spec.tests[name]) } else { None };
+        let (rows, design) =
+            match (given, own.and_then(|test| test.parameters.as_ref().zip(test.repeats))) {
+                (Some(given), _) => {
+                    let stage =
+                        self.add("sample", GivenColumns { parameters: given.columns.clone() });
+                    columns.extend(
+                        given
+                            .columns
+                            .names()
+                            .map(|name| (name.clone(), Column::Drawn(stage.output(name)))),
+                    );
+                    (given.rows, None)
+                }
+                (_, Some((point, repeats))) => {
+                    columns.extend(
+                        self.inputs.priors.keys().map(|name| {
+                            (name.clone(), Column::Fixed(self.point_value(point, name)))
+                        }),
+                    );
+                    (repeats, None)
+                }
+                _ => {
+                    let missing = || {
+                        Fault::new("sampler", "it is missing").help(
+                        "add a section `[sampler]` with method = \"sobol\" and samples = 10_000",
+                    )
+                    };
+                    let sampler = own
+                        .map_or(self.spec.sampler.as_ref(), |test| test.sampler.as_ref())
+                        .ok_or_else(missing)?;
+                    self.draw(&label("sample", test), sampler, &roles.sampled, random, &mut columns)
+                }
+            };
+        self.fill(
+            test,
+            rows,
+            &[roles.signal.clone(), self.corrupting(&self.inputs.training)].concat(),
+            random,
+            &mut columns,
+        );
+        let (signal, slice) = self.signal(
+            test,
+            rows,
+            random,
+            own.is_some_and(|test| test.own_density),
+            &mut columns,
+        )?;
         let observing = instrument.observing.clone();
-        let clean = Dataset { rows, columns, observed: signal.clone(), signal, observing, corrupting: Vec::new(), design, slice, has_own_rows: own.is_some() };
+        let clean = Dataset {
+            rows,
+            columns,
+            observed: signal.clone(),
+            signal,
+            observing,
+            corrupting: Vec::new(),
+            design,
+            slice,
+            has_own_rows: own.is_some(),
+        };
         Ok(self.observe(test, clean, random, instrument))
     }
 
     /// The rows of a test: its own, or the training design's under the test's corruptions.
-    pub(super) fn test_dataset(&mut self, name: &str, training: &Dataset) -> Result<Dataset, Fault> {
+    pub(super) fn test_dataset(
+        &mut self,
+        name: &str,
+        training: &Dataset,
+    ) -> Result<Dataset, Fault> {
         let (test, instrument) = (&self.spec.tests[name], &self.inputs.tests[name]);
         if test.sampler.is_some() || test.parameters.is_some() {
             self.dataset(name, Rows::Test(name), instrument)
@@ -159,19 +262,45 @@ impl Trial<'_> {
         }
     }
 
-    fn observe(&mut self, test: &str, mut data: Dataset, (seed, purpose): (Seed, &'static str), instrument: &Instrument) -> Dataset {
-        (data.corrupting, data.observing, data.observed) = (self.corrupting(instrument), instrument.observing.clone(), data.signal.clone());
+    fn observe(
+        &mut self,
+        test: &str,
+        mut data: Dataset,
+        (seed, purpose): (Seed, &'static str),
+        instrument: &Instrument,
+    ) -> Dataset {
+        (data.corrupting, data.observing, data.observed) =
+            (self.corrupting(instrument), instrument.observing.clone(), data.signal.clone());
         self.fill(test, data.rows, &data.corrupting, (seed, purpose), &mut data.columns);
         let corruptions = &instrument.observing.corruptions;
-        if let (Some(Noise::Interferometer(settings)), Some(layout)) = (&corruptions.noise, &instrument.layout) {
+        if let (Some(Noise::Interferometer(settings)), Some(layout)) =
+            (&corruptions.noise, &instrument.layout)
+        {
             for &redshift in &self.inputs.axis.redshifts {
-                let task = instrument::Instrument { array: layout.clone(), campaign: settings.campaign(), cosmology: self.spec.background(), redshift, span: self.inputs.axis.span() };
-                data.observing.sensitivity.push(self.add(&self.at_redshift(label("instrument", test), redshift), task).output(BINS));
+                let task = instrument::Instrument {
+                    array: layout.clone(),
+                    campaign: settings.campaign(),
+                    cosmology: self.spec.background(),
+                    redshift,
+                    span: self.inputs.axis.span(),
+                };
+                data.observing.sensitivity.push(
+                    self.add(&self.at_redshift(label("instrument", test), redshift), task)
+                        .output(BINS),
+                );
             }
         }
         if corruptions.change_spectra() {
-            let (parameters, seed) = (data.columns_of(&data.corrupting), corruptions.draws_noise().then_some(seed));
-            let task = Corrupt { signal: data.signal.clone(), rows: data.rows, observing: data.observing.clone(), parameters, seed, purpose };
+            let (parameters, seed) =
+                (data.columns_of(&data.corrupting), corruptions.draws_noise().then_some(seed));
+            let task = Corrupt {
+                signal: data.signal.clone(),
+                rows: data.rows,
+                observing: data.observing.clone(),
+                parameters,
+                seed,
+                purpose,
+            };
             data.observed = self.add(&label("corrupt", test), task).output(ROWS);
         }
         data

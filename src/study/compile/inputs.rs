@@ -9,13 +9,15 @@ use crate::files::spectra::{self, Wanted};
 use crate::files::{FileError, Table, antennas};
 use crate::numerics::interpolate::linear;
 use crate::numerics::math::linspace;
-use crate::physics::axis::{Axis, AxisUnit};
+use crate::physics::axis::Axis;
 use crate::physics::corruptions::Setup;
 use crate::physics::corruptions::foreground::Foreground;
 use crate::physics::corruptions::interferometer::{LONGEST_BASELINE, Layout, MOST_ANTENNAS};
 use crate::physics::corruptions::noise::{Apply, Bin, NoiseLevel};
 use crate::physics::parameter::Domain;
-use crate::spec::sections::{Array, Beam, Corruptions, FilePath, MOST_CHANNELS, MOST_SAMPLES, Noise, OneOrMore, Signal, Spec};
+use crate::spec::sections::{
+    Array, Beam, Corruptions, FilePath, MOST_CHANNELS, MOST_SAMPLES, Noise, OneOrMore, Signal, Spec,
+};
 use crate::spec::{Cell, Fault, SpecError};
 use crate::study::files::{Files, Library, check_span, wanted};
 use crate::study::observing::{KeyedAxis, Observing};
@@ -57,21 +59,56 @@ impl Inputs {
         let (mut table, mut depends) = (None, Vec::new());
         match &spec.signal {
             Signal::Table(settings) => {
-                let libraries = settings.path.all().iter().map(|path| files.library(path, settings.unit, wanted(spec))).collect::<Result<Vec<_>, _>>().map_err(at("signal.path"))?;
+                let libraries = settings
+                    .path
+                    .all()
+                    .iter()
+                    .map(|path| files.library(path, settings.unit, wanted(spec)))
+                    .collect::<Result<Vec<_>, _>>()
+                    .map_err(at("signal.path"))?;
                 table = Some((library_columns(cell, &libraries)?, libraries));
             }
-            Signal::Command(command) => depends = command.depends.iter().map(|path| files.hash(path)).collect::<Result<_, _>>().map_err(at("signal.depends"))?,
+            Signal::Command(command) => {
+                depends = command
+                    .depends
+                    .iter()
+                    .map(|path| files.hash(path))
+                    .collect::<Result<_, _>>()
+                    .map_err(at("signal.depends"))?
+            }
             _ => {}
         }
-        let axis = KeyedAxis::new(read_axis(spec, table.as_ref().map_or(&[], |(_, libraries)| libraries), files)?);
+        let axis = KeyedAxis::new(read_axis(
+            spec,
+            table.as_ref().map_or(&[], |(_, libraries)| libraries),
+            files,
+        )?);
         let span = |name: &str| {
             let (given, _) = table.as_ref()?;
             let column = &given.columns.0[given.columns.position(name)?].1;
-            Some([column.iter().copied().fold(f64::MAX, f64::min), column.iter().copied().fold(f64::MIN, f64::max)])
+            Some([
+                column.iter().copied().fold(f64::MAX, f64::min),
+                column.iter().copied().fold(f64::MIN, f64::max),
+            ])
         };
-        let priors = spec.parameters.iter().filter_map(|(name, parameter)| Some((name.clone(), Prior::of(parameter, span(name))?))).collect();
+        let priors = spec
+            .parameters
+            .iter()
+            .filter_map(|(name, parameter)| Some((name.clone(), Prior::of(parameter, span(name))?)))
+            .collect();
         let training = instrument(spec, "corruptions", &spec.corruptions, &axis, files)?;
-        let tests = spec.tests.iter().map(|(name, test)| Ok((name.clone(), instrument(spec, &format!("tests.{name}.corruptions"), &test.corruptions, &axis, files)?)));
+        let tests = spec.tests.iter().map(|(name, test)| {
+            Ok((
+                name.clone(),
+                instrument(
+                    spec,
+                    &format!("tests.{name}.corruptions"),
+                    &test.corruptions,
+                    &axis,
+                    files,
+                )?,
+            ))
+        });
         let tests = tests.collect::<Result<_, _>>()?;
         Ok(Self { axis, table, depends, priors, training, tests })
     }
@@ -79,26 +116,65 @@ impl Inputs {
 
 fn read_axis(spec: &Spec, libraries: &[Library], files: &mut Files) -> Result<Axis, Fault> {
     let (settings, unit) = (&spec.axis, spec.axis.unit);
-    let unit_size = if unit == AxisUnit::HPerMpc { spec.background().h } else { 1.0 };
-    let converted = |values: &[f64]| values.iter().map(|value| value * unit_size).collect::<Vec<_>>();
-    let (key, values) = match (settings.from, settings.to, settings.channels, &settings.values, &settings.file) {
-        (Some(from), Some(to), Some(channels), ..) => ("axis.from", converted(&linspace(from, to, channels))),
-        (.., Some(values), _) => ("axis.values", converted(values)),
-        (.., Some(file)) => ("axis.file", files.hash(file).and_then(|_| spectra::read_axis(&file.location, &wanted(spec))).map_err(at("axis.file"))?),
-        _ => ("signal.path", libraries[0].spectra.channels.clone()),
-    };
+    let h = if unit.is_wavenumber() { spec.background().h } else { 1.0 };
+    let converted =
+        |values: &[f64]| values.iter().map(|value| value * unit.size(h)).collect::<Vec<_>>();
+    let (key, values) =
+        match (settings.from, settings.to, settings.channels, &settings.values, &settings.file) {
+            (Some(from), Some(to), Some(channels), ..) => {
+                ("axis.from", converted(&linspace(from, to, channels)))
+            }
+            (.., Some(values), _) => ("axis.values", converted(values)),
+            (.., Some(file)) => (
+                "axis.file",
+                files
+                    .hash(file)
+                    .and_then(|_| spectra::read_axis(&file.location, &wanted(spec)))
+                    .map_err(at("axis.file"))?,
+            ),
+            _ => ("signal.path", libraries[0].spectra.channels.clone()),
+        };
     if !(2..=MOST_CHANNELS).contains(&values.len()) {
-        return Err(Fault::new(key, format!("it gives {} channels, and an axis has from 2 to {MOST_CHANNELS}", values.len())));
+        return Err(Fault::new(
+            key,
+            format!(
+                "it gives {} channels, and an axis has from 2 to {MOST_CHANNELS}",
+                values.len()
+            ),
+        ));
     }
     if let Some(pair) = values.windows(2).find(|pair| pair[0] >= pair[1] || pair[0] <= 0.0) {
-        return Err(Fault::new(key, format!("channels must be distinct and above 0, but two are {} and {}", pair[0], pair[1])));
+        return Err(Fault::new(
+            key,
+            format!(
+                "channels must be distinct and above 0, but two are {} and {}",
+                pair[0], pair[1]
+            ),
+        ));
     }
-    let axis = Axis { unit, unit_size, values, redshifts: spec.signal.redshifts().to_vec() };
-    if let Some((low, high)) = spec.signal.formula(spec.background()).map(|formula| formula.band()).filter(|band| axis.span().0 < band.0 || axis.span().1 > band.1) {
+    let axis = Axis { unit, h, values, redshifts: spec.signal.redshifts().to_vec() };
+    if let Some((low, high)) = spec
+        .signal
+        .formula(spec.background())
+        .map(|formula| formula.band())
+        .filter(|band| axis.span().0 < band.0 || axis.span().1 > band.1)
+    {
         let key = if key == "axis.from" && axis.span().0 >= low { "axis.to" } else { key };
-        return Err(Fault::new(key, format!("the signal is defined from {low} to {high} MHz, but the axis spans {} to {}", axis.span().0, axis.span().1)));
+        return Err(Fault::new(
+            key,
+            format!(
+                "the signal is defined from {low} to {high} MHz, but the axis spans {} to {}",
+                axis.span().0,
+                axis.span().1
+            ),
+        ));
     }
-    libraries.iter().try_for_each(|library| check_span(&library.spectra.channels, axis.span(), unit.base().name())).map_err(|cause| Fault::new("signal.path", cause))?;
+    libraries
+        .iter()
+        .try_for_each(|library| {
+            check_span(&library.spectra.channels, axis.span(), unit.base().name())
+        })
+        .map_err(|cause| Fault::new("signal.path", cause))?;
     Ok(axis)
 }
 
@@ -108,28 +184,51 @@ fn hashed_column(values: Vec<f64>) -> Hashed<Vec<f64>> {
 
 /// The first row whose value the domain does not allow.
 fn objection(values: &[f64], domain: Domain) -> Option<String> {
-    values.iter().enumerate().find_map(|(row, &value)| Some(format!("row {row} (counted from 0) holds {value}, but values must be {}", domain.objection(value)?)))
+    values.iter().enumerate().find_map(|(row, &value)| {
+        Some(format!(
+            "row {row} (counted from 0) holds {value}, but values must be {}",
+            domain.objection(value)?
+        ))
+    })
 }
 
 fn library_columns(cell: &Cell, libraries: &[Library]) -> Result<Given, Fault> {
     let rows = libraries[0].parameters.rows();
     if rows > MOST_SAMPLES || libraries.iter().any(|library| library.parameters.rows() != rows) {
-        return Err(Fault::new("signal.path", format!("every redshift needs the same number of rows, at most {MOST_SAMPLES}; the first has {rows}")));
+        return Err(Fault::new(
+            "signal.path",
+            format!(
+                "every redshift needs the same number of rows, at most {MOST_SAMPLES}; the first has {rows}"
+            ),
+        ));
     }
     let column = |name: &String| {
         let (key, parameter) = (format!("parameters.{name}"), &cell.spec.parameters[name]);
-        let read = |library: &Library| library.parameters.column(name, parameter.details().unit.as_deref()).map_err(at(&key));
+        let read = |library: &Library| {
+            library.parameters.column(name, parameter.details().unit.as_deref()).map_err(at(&key))
+        };
         let values = read(&libraries[0])?;
         for library in &libraries[1..] {
             if let Some(row) = read(library)?.iter().zip(&values).position(|(a, b)| a != b) {
-                return Err(Fault::new(&key, format!("the tables of two redshifts differ in row {row} (counted from 0); they must list the same simulations in the same order")));
+                return Err(Fault::new(
+                    &key,
+                    format!(
+                        "the tables of two redshifts differ in row {row} (counted from 0); they must list the same simulations in the same order"
+                    ),
+                ));
             }
         }
         let within = parameter.details().range.map(|[low, high]| Domain::Within(low, high));
-        let domain = within.unwrap_or(if parameter.samples_log() || parameter.scores_log() { Domain::Positive } else { Domain::Any });
+        let domain = within.unwrap_or(if parameter.samples_log() || parameter.scores_log() {
+            Domain::Positive
+        } else {
+            Domain::Any
+        });
         match objection(&values, domain) {
             Some(cause) => Err(Fault::new(&key, cause)),
-            None if within.is_none() && values.iter().all(|value| *value == values[0]) => Err(Fault::new(&key, format!("its column is {} in every row; leave it out", values[0]))),
+            None if within.is_none() && values.iter().all(|value| *value == values[0]) => Err(
+                Fault::new(&key, format!("its column is {} in every row; leave it out", values[0])),
+            ),
             None => Ok((name.clone(), hashed_column(values))),
         }
     };
@@ -138,30 +237,54 @@ fn library_columns(cell: &Cell, libraries: &[Library]) -> Result<Given, Fault> {
 
 /// The table of `simulate --parameters`. It needs a column for each parameter that varies, and may have one for any other.
 pub fn given_parameters(cell: &Cell, path: &Path) -> Result<Given, SpecError> {
-    let (spec, refuse) = (&cell.spec, |message: String| SpecError { place: "--parameters".to_owned(), message, notes: Vec::new() });
+    let (spec, refuse) = (&cell.spec, |message: String| SpecError {
+        place: "--parameters".to_owned(),
+        message,
+        notes: Vec::new(),
+    });
     if matches!(spec.signal, Signal::Table(_)) {
         return Err(refuse("a `table` signal has no spectra but those of its own rows".to_owned()));
     }
     let table = Table::read(path).map_err(|error| refuse(error.to_string()))?;
     let of_corruptions = spec.corruptions.parameters(|name| spec.parameters.contains_key(name));
-    let declared = [spec.signal.parameters(spec.background()).unwrap_or_default(), of_corruptions.clone()].concat();
+    let declared =
+        [spec.signal.parameters(spec.background()).unwrap_or_default(), of_corruptions.clone()]
+            .concat();
     let column = |name: &String| {
         let unit = cell.roles.units.get(name).map(|unit| unit.replace("M☉", "Msun"));
-        let values = table.column(name, unit.as_deref()).map_err(|error| refuse(error.to_string()))?;
-        match declared.iter().find(|declared| declared.name == *name).and_then(|declared| objection(&values, declared.domain)) {
+        let values =
+            table.column(name, unit.as_deref()).map_err(|error| refuse(error.to_string()))?;
+        match declared
+            .iter()
+            .find(|declared| declared.name == *name)
+            .and_then(|declared| objection(&values, declared.domain))
+        {
             Some(cause) => Err(refuse(format!("{}: in column `{name}`, {cause}", path.display()))),
             None => Ok((name.clone(), hashed_column(values))),
         }
     };
-    let names = cell.roles.signal.iter().chain(of_corruptions.iter().map(|declared| &declared.name));
-    let columns = names.filter(|name| spec.parameters[*name].varies() || table.has(name)).map(column).collect::<Result<_, _>>()?;
+    let names =
+        cell.roles.signal.iter().chain(of_corruptions.iter().map(|declared| &declared.name));
+    let columns = names
+        .filter(|name| spec.parameters[*name].varies() || table.has(name))
+        .map(column)
+        .collect::<Result<_, _>>()?;
     Ok(Given { rows: table.rows(), columns })
 }
 
 /// A file of one curve that spans the axis. Its path is replaced by the hash of the curve.
-fn read_curve(key: &str, path: &mut FilePath, wanted: &Wanted, axis: &Axis, files: &mut Files) -> Result<(Vec<f64>, Vec<f64>), Fault> {
-    let read = files.hash(path).and_then(|_| spectra::read(&path.location, wanted)).map_err(at(key))?;
-    let channels = read.axis.filter(|_| read.values.nrows() == 1).ok_or_else(|| Fault::new(key, "expected a table with a column of channels and a column of values"))?;
+fn read_curve(
+    key: &str,
+    path: &mut FilePath,
+    wanted: &Wanted,
+    axis: &Axis,
+    files: &mut Files,
+) -> Result<(Vec<f64>, Vec<f64>), Fault> {
+    let read =
+        files.hash(path).and_then(|_| spectra::read(&path.location, wanted)).map_err(at(key))?;
+    let channels = read.axis.filter(|_| read.values.nrows() == 1).ok_or_else(|| {
+        Fault::new(key, "expected a table with a column of channels and a column of values")
+    })?;
     check_span(&channels, axis.span(), wanted.axis_unit).map_err(|cause| Fault::new(key, cause))?;
     let values: Vec<_> = read.values.into_iter().collect();
     if let Some(cause) = objection(&values, Domain::Positive) {
@@ -171,41 +294,102 @@ fn read_curve(key: &str, path: &mut FilePath, wanted: &Wanted, axis: &Axis, file
     Ok((channels, values))
 }
 
-fn instrument(spec: &Spec, key: &str, corruptions: &Corruptions, axis: &KeyedAxis, files: &mut Files) -> Result<Instrument, Fault> {
+fn instrument(
+    spec: &Spec,
+    key: &str,
+    corruptions: &Corruptions,
+    axis: &KeyedAxis,
+    files: &mut Files,
+) -> Result<Instrument, Fault> {
     let (mut keyed, cosmology, mut layout) = (corruptions.clone(), spec.background(), None);
-    let onto_axis = |(channels, values): (Vec<f64>, Vec<f64>)| axis.values.iter().map(|&channel| linear(&channels, &values, channel)).collect::<Vec<_>>();
-    let angular = if let Some(Foreground::AngularPowerLaw(settings)) = &corruptions.foreground { Some(settings) } else { None };
-    if let Some((field, cause)) = angular.and_then(|settings| settings.objection(axis, &cosmology)) {
+    let onto_axis = |(channels, values): (Vec<f64>, Vec<f64>)| {
+        axis.values.iter().map(|&channel| linear(&channels, &values, channel)).collect::<Vec<_>>()
+    };
+    let angular = if let Some(Foreground::AngularPowerLaw(settings)) = &corruptions.foreground {
+        Some(settings)
+    } else {
+        None
+    };
+    if let Some((field, cause)) = angular.and_then(|settings| settings.objection(axis, &cosmology))
+    {
         return Err(Fault::new(format!("{key}.foreground.{field}"), cause));
     }
     let beam = match &mut keyed.beam {
         None => None,
         Some(Beam::Ripple(ripple)) => Some(ripple.factors(&axis.values)),
-        Some(Beam::Table { path }) => Some(onto_axis(read_curve(&format!("{key}.beam.path"), path, &Wanted { value_unit: "", ..wanted(spec) }, axis, files)?)),
+        Some(Beam::Table { path }) => Some(onto_axis(read_curve(
+            &format!("{key}.beam.path"),
+            path,
+            &Wanted { value_unit: "", ..wanted(spec) },
+            axis,
+            files,
+        )?)),
     };
     let noise = match &mut keyed.noise {
         None => None,
         Some(Noise::Radiometer(radiometer)) => Some(NoiseLevel::Radiometer(radiometer.clone())),
-        Some(Noise::White { sigma }) => Some(NoiseLevel::Channels { sigma: vec![sigma.value(); axis.width()], apply: Apply::Draw }),
+        Some(Noise::White { sigma }) => Some(NoiseLevel::Channels {
+            sigma: vec![sigma.value(); axis.width()],
+            apply: Apply::Draw,
+        }),
         Some(Noise::Table(table)) => {
-            let (mut paths, wanted) = (table.path.all().to_vec(), Wanted { column: table.column.as_deref(), ..wanted(spec) });
-            let mut curves = paths.iter_mut().map(|path| read_curve(&format!("{key}.noise.path"), path, &wanted, axis, files)).collect::<Result<Vec<_>, _>>()?;
+            let (mut paths, wanted) = (
+                table.path.all().to_vec(),
+                Wanted { column: table.column.as_deref(), ..wanted(spec) },
+            );
+            let mut curves = paths
+                .iter_mut()
+                .map(|path| read_curve(&format!("{key}.noise.path"), path, &wanted, axis, files))
+                .collect::<Result<Vec<_>, _>>()?;
             table.path = OneOrMore::More(paths);
-            let bins = |(channels, errors): (Vec<f64>, Vec<f64>)| channels.into_iter().zip(errors).map(|(k, thermal)| Bin { k, thermal, with_signal: Vec::new() }).collect();
+            let bins = |(channels, errors): (Vec<f64>, Vec<f64>)| {
+                channels
+                    .into_iter()
+                    .zip(errors)
+                    .map(|(k, thermal)| Bin { k, thermal, with_signal: Vec::new() })
+                    .collect()
+            };
             Some(match table.model_error {
-                Some(model_error) => NoiseLevel::Bins { bins: curves.into_iter().map(bins).collect(), apply: table.apply, model_error },
-                None => NoiseLevel::Channels { sigma: onto_axis(curves.remove(0)), apply: table.apply },
+                Some(model_error) => NoiseLevel::Bins {
+                    bins: curves.into_iter().map(bins).collect(),
+                    apply: table.apply,
+                    model_error,
+                },
+                None => {
+                    NoiseLevel::Channels { sigma: onto_axis(curves.remove(0)), apply: table.apply }
+                }
             })
         }
         Some(Noise::Interferometer(settings)) => {
-            layout = Some(Hashed::of(read_layout(&format!("{key}.noise.array"), &mut settings.array, files)?));
+            layout = Some(Hashed::of(read_layout(
+                &format!("{key}.noise.array"),
+                &mut settings.array,
+                files,
+            )?));
             None
         }
     };
-    let foreground_terms = corruptions.foreground.as_ref().map_or(0, |foreground| foreground.parameters(|name| spec.parameters.contains_key(name)).len());
-    let foreground = corruptions.foreground.clone().map(|foreground| (foreground, foreground_terms));
-    let setup = Arc::new(Setup { axis: Axis::clone(axis), cosmology, foreground, ionosphere: corruptions.ionosphere.clone(), beam, noise });
-    let observing = Observing { axis: axis.clone(), corruptions: keyed, cosmology: angular.map(|_| cosmology), sensitivity: Vec::new(), foreground_terms, setup };
+    let foreground_terms = corruptions.foreground.as_ref().map_or(0, |foreground| {
+        foreground.parameters(|name| spec.parameters.contains_key(name)).len()
+    });
+    let foreground =
+        corruptions.foreground.clone().map(|foreground| (foreground, foreground_terms));
+    let setup = Arc::new(Setup {
+        axis: Axis::clone(axis),
+        cosmology,
+        foreground,
+        ionosphere: corruptions.ionosphere.clone(),
+        beam,
+        noise,
+    });
+    let observing = Observing {
+        axis: axis.clone(),
+        corruptions: keyed,
+        cosmology: angular.map(|_| cosmology),
+        sensitivity: Vec::new(),
+        foreground_terms,
+        setup,
+    };
     Ok(Instrument { observing, layout })
 }
 
@@ -215,12 +399,31 @@ fn read_layout(key: &str, array: &mut Array, files: &mut Files) -> Result<Layout
         Array::Own { antennas, dish, latitude } => (antennas, dish.value(), latitude.value()),
     };
     let key = format!("{key}.antennas");
-    let layout = Layout { antennas: files.hash(path).and_then(|_| antennas::read(&path.location)).map_err(at(&key))?, dish, latitude };
+    let layout = Layout {
+        antennas: files
+            .hash(path)
+            .and_then(|_| antennas::read(&path.location))
+            .map_err(at(&key))?,
+        dish,
+        latitude,
+    };
     path.written = Hash::of_json(&layout.antennas).to_string();
     if !(2..=MOST_ANTENNAS).contains(&layout.antennas.len()) {
-        Err(Fault::new(key, format!("it lists {} antennas, and an array has from 2 to {MOST_ANTENNAS}", layout.antennas.len())))
+        Err(Fault::new(
+            key,
+            format!(
+                "it lists {} antennas, and an array has from 2 to {MOST_ANTENNAS}",
+                layout.antennas.len()
+            ),
+        ))
     } else if layout.extent() > LONGEST_BASELINE {
-        Err(Fault::new(key, format!("the array is {:.0} dishes across, and at most {LONGEST_BASELINE} are allowed; leave out the far antennas, which add nothing at these k", layout.extent())))
+        Err(Fault::new(
+            key,
+            format!(
+                "the array is {:.0} dishes across, and at most {LONGEST_BASELINE} are allowed; leave out the far antennas, which add nothing at these k",
+                layout.extent()
+            ),
+        ))
     } else {
         Ok(layout)
     }

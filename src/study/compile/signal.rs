@@ -9,7 +9,9 @@ use crate::physics::reionisation::{Volume, spectrum, subgrid};
 use crate::spec::Fault;
 use crate::spec::sections::{Command, ExcursionSet, Signal};
 use crate::study::stages::command::{Batches, Call, Gather, SPECTRA};
-use crate::study::stages::excursion::{DENSITY, Density, Ionise, NEUTRAL_FRACTION, POWER, SLICE, ShellSignal, WAVENUMBERS};
+use crate::study::stages::excursion::{
+    DENSITY, Density, Ionise, NEUTRAL_FRACTION, POWER, SLICE, ShellSignal, WAVENUMBERS,
+};
 use crate::study::stages::signal::FormulaSignal;
 use crate::study::stages::table::TableSignal;
 use crate::study::values::{Column, Named, Seed};
@@ -27,32 +29,79 @@ impl Trial<'_> {
         own_density: bool,
         columns: &mut BTreeMap<String, Column>,
     ) -> Result<(Port, Option<Port>), Fault> {
-        let parameters: Named<_> = self.cell.roles.signal.iter().map(|name| (name.clone(), columns[name].clone())).collect();
+        let parameters: Named<_> = self
+            .cell
+            .roles
+            .signal
+            .iter()
+            .map(|name| (name.clone(), columns[name].clone()))
+            .collect();
         let (name, axis, mut slice) = (label("signal", test), self.inputs.axis.clone(), None);
         let stage = match &self.spec.signal {
             Signal::ExcursionSet(settings) => {
                 let boxes = self.boxes(test, settings, rows, own_density, &parameters)?;
-                columns.extend(self.spec.signal.reported().into_iter().zip(boxes.iter().map(|stage| Column::Drawn(stage.output(NEUTRAL_FRACTION)))));
+                columns.extend(
+                    self.spec.signal.reported().into_iter().zip(
+                        boxes.iter().map(|stage| Column::Drawn(stage.output(NEUTRAL_FRACTION))),
+                    ),
+                );
                 slice = Some(boxes[0].output(SLICE));
-                self.add(&name, ShellSignal { shells: boxes.iter().map(|stage| [WAVENUMBERS, POWER].map(|name| stage.output(name))).collect(), axis, rows })
+                self.add(
+                    &name,
+                    ShellSignal {
+                        shells: boxes
+                            .iter()
+                            .map(|stage| [WAVENUMBERS, POWER].map(|name| stage.output(name)))
+                            .collect(),
+                        axis,
+                        rows,
+                    },
+                )
             }
             Signal::Table(_) => {
-                let spectra = self.inputs.table.iter().flat_map(|(_, libraries)| libraries).map(|library| library.spectra.clone()).collect();
+                let spectra = self
+                    .inputs
+                    .table
+                    .iter()
+                    .flat_map(|(_, libraries)| libraries)
+                    .map(|library| library.spectra.clone())
+                    .collect();
                 self.add(&name, TableSignal { spectra, axis, rows })
             }
             Signal::Command(command) => self.calls(test, command, rows, random, parameters)?,
-            other => self.add(&name, FormulaSignal { signal: other.formula(self.spec.background()).expect("the rest are formulae"), axis, rows, parameters }),
+            other => self.add(
+                &name,
+                FormulaSignal {
+                    signal: other.formula(self.spec.background()).expect("the rest are formulae"),
+                    axis,
+                    rows,
+                    parameters,
+                },
+            ),
         };
         Ok((stage.output(ROWS), slice))
     }
 
-    fn calls(&mut self, test: &str, command: &Command, rows: usize, (seed, purpose): (Seed, &'static str), parameters: Named<Column>) -> Result<StageId, Fault> {
+    fn calls(
+        &mut self,
+        test: &str,
+        command: &Command,
+        rows: usize,
+        (seed, purpose): (Seed, &'static str),
+        parameters: Named<Column>,
+    ) -> Result<StageId, Fault> {
         let (name, block) = (label("signal", test), command.block);
         if parameters.0.is_empty() {
             return Err(Fault::new("parameters", "a command needs at least one parameter"));
         }
         if rows.div_ceil(block) > MOST_CALLS {
-            return Err(Fault::new("signal.block", format!("{rows} rows would take {} calls, and at most {MOST_CALLS} are allowed; raise it", rows.div_ceil(block))));
+            return Err(Fault::new(
+                "signal.block",
+                format!(
+                    "{rows} rows would take {} calls, and at most {MOST_CALLS} are allowed; raise it",
+                    rows.div_ceil(block)
+                ),
+            ));
         }
         let batches = self.add(&label("batch", test), Batches { rows, block, parameters });
         let call = |first: usize| {
@@ -76,21 +125,59 @@ impl Trial<'_> {
     }
 
     /// The stage that gives the shells' spectra at each redshift.
-    fn boxes(&mut self, test: &str, settings: &ExcursionSet, rows: usize, own_density: bool, parameters: &Named<Column>) -> Result<Vec<StageId>, Fault> {
-        let (span, largest) = (<[f64; 2]>::from(self.inputs.axis.span()), |name: &str| self.inputs.priors[name].bounds()[1]);
+    fn boxes(
+        &mut self,
+        test: &str,
+        settings: &ExcursionSet,
+        rows: usize,
+        own_density: bool,
+        parameters: &Named<Column>,
+    ) -> Result<Vec<StageId>, Fault> {
+        let (span, largest) = (<[f64; 2]>::from(self.inputs.axis.span()), |name: &str| {
+            self.inputs.priors[name].bounds()[1]
+        });
         let (heaviest, longest_path, mut stages) = (largest("M_min"), largest("R_mfp"), Vec::new());
         for &redshift in settings.redshift.all() {
-            let volume = Volume { cosmology: self.spec.background(), redshift, side: settings.side.value(), cells: settings.cells };
-            spectrum::check_range(&volume, span).map_err(|error| Fault::new("axis", error).help("narrow the axis, or change `signal.box` or `signal.cells`"))?;
-            subgrid::check_m_min(&volume, heaviest).map_err(|error| Fault::new("parameters.M_min", error))?;
+            let volume = Volume {
+                cosmology: self.spec.background(),
+                redshift,
+                side: settings.side.value(),
+                cells: settings.cells,
+            };
+            spectrum::check_range(&volume, span).map_err(|error| {
+                Fault::new("axis", error)
+                    .help("narrow the axis, or change `signal.box` or `signal.cells`")
+            })?;
+            subgrid::check_m_min(&volume, heaviest)
+                .map_err(|error| Fault::new("parameters.M_min", error))?;
             let channels = self.inputs.axis.values.len();
-            self.note(format!("The {channels} channels are interpolated from {} independent shells of the box.", spectrum::independent_shells(&volume, span)));
+            self.note(format!(
+                "The {channels} channels are interpolated from {} independent shells of the box.",
+                spectrum::independent_shells(&volume, span)
+            ));
             if !own_density {
                 self.note("Tests and training share one density field, so the scores leave out cosmic variance. A test with `own_density = true` includes it.".to_owned());
             }
-            let (name, purpose) = if own_density { (label("density", test), TEST) } else { (label("density", ""), TRAINING) };
-            let density = self.add(&self.at_redshift(name, redshift), Density { signal: volume, seed: self.seed, purpose }).output(DENSITY);
-            let task = Ionise { signal: volume, space: settings.space, density, span, rows, parameters: parameters.clone(), longest_path };
+            let (name, purpose) = if own_density {
+                (label("density", test), TEST)
+            } else {
+                (label("density", ""), TRAINING)
+            };
+            let density = self
+                .add(
+                    &self.at_redshift(name, redshift),
+                    Density { signal: volume, seed: self.seed, purpose },
+                )
+                .output(DENSITY);
+            let task = Ionise {
+                signal: volume,
+                space: settings.space,
+                density,
+                span,
+                rows,
+                parameters: parameters.clone(),
+                longest_path,
+            };
             stages.push(self.add(&self.at_redshift(label("signal/shells", test), redshift), task));
         }
         Ok(stages)

@@ -17,7 +17,12 @@ pub struct Choose {
 impl Choose {
     /// Of equals, the earlier is kept.
     pub fn among(trainings: &[StageId]) -> Self {
-        Self { candidates: trainings.iter().map(|stage| OUTPUTS.map(|name| stage.output(name))).collect() }
+        Self {
+            candidates: trainings
+                .iter()
+                .map(|stage| OUTPUTS.map(|name| stage.output(name)))
+                .collect(),
+        }
     }
 }
 
@@ -27,8 +32,20 @@ impl Task for Choose {
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
-        let losses = self.candidates.iter().map(|ports| Ok(context.json::<Option<f64>>(&ports[0])?.unwrap_or(f64::INFINITY))).collect::<Result<Vec<_>>>()?;
-        let (_, best) = losses.iter().zip(&self.candidates).min_by(|a, b| a.0.total_cmp(b.0)).expect("there are candidates");
-        best.iter().try_fold(Outputs::default(), |outputs, port| Ok(outputs.bytes(&port.name, context.bytes(port)?.as_slice())))?.done()
+        let losses = self
+            .candidates
+            .iter()
+            .map(|ports| Ok(context.json::<Option<f64>>(&ports[0])?.unwrap_or(f64::INFINITY)))
+            .collect::<Result<Vec<_>>>()?;
+        let (_, best) = losses
+            .iter()
+            .zip(&self.candidates)
+            .min_by(|a, b| a.0.total_cmp(b.0))
+            .expect("there are candidates");
+        best.iter()
+            .try_fold(Outputs::default(), |outputs, port| {
+                Ok(outputs.bytes(&port.name, context.bytes(port)?.as_slice()))
+            })?
+            .done()
     }
 }

@@ -49,23 +49,45 @@ impl Task for Evaluate {
     fn profile(&self) -> Profile {
         let variables = self.examples.sides[1].variables().len() as u64;
         let per_row = if variables == 0 { 8 * self.axis.width() as u64 } else { 100 * variables };
-        let (bytes, reading) = (per_row * self.size as u64, 128 * self.examples.rows as u64 + (8 << 12) * self.axis.width() as u64);
-        Profile { memory: (32 << 20) + 6 * bytes + reading, disk: bytes + 100_000, seconds: 1e-5 * self.examples.rows as f64, ..Profile::light("evaluate", 1) }
+        let (bytes, reading) = (
+            per_row * self.size as u64,
+            128 * self.examples.rows as u64 + (8 << 12) * self.axis.width() as u64,
+        );
+        Profile {
+            memory: (32 << 20) + 6 * bytes + reading,
+            disk: bytes + 100_000,
+            seconds: 1e-5 * self.examples.rows as f64,
+            ..Profile::light("evaluate", 1)
+        }
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let (reader, mut parts) = (self.examples.open(context)?, Vec::new());
         for fold in &self.folds {
-            let chain = fold.chain.iter().map(|ports| ports.load(context)).collect::<Result<Vec<_>>>()?;
-            let rows = fold.rows.as_ref().map_or_else(|| Ok((0..self.examples.rows as u32).collect()), |port| context.numbers(port))?;
-            let baseline: Vec<f64> = fold.baseline.as_ref().map_or(Ok(Vec::new()), |port| context.numbers(port))?;
+            let chain =
+                fold.chain.iter().map(|ports| ports.load(context)).collect::<Result<Vec<_>>>()?;
+            let rows = fold.rows.as_ref().map_or_else(
+                || Ok((0..self.examples.rows as u32).collect()),
+                |port| context.numbers(port),
+            )?;
+            let baseline: Vec<f64> =
+                fold.baseline.as_ref().map_or(Ok(Vec::new()), |port| context.numbers(port))?;
             let answer = |piece: Piece| {
-                let [inputs, truth] = reader.read(piece, false)?.try_into().expect("a test has two sides");
+                let [inputs, truth] =
+                    reader.read(piece, false)?.try_into().expect("a test has two sides");
                 let refused = |error| advise(&error, &format!("{}.input_scaling", self.key));
-                let (predicted, posteriors) = chain.iter().try_fold((inputs, Vec::new()), |(inputs, _), model| model.answer(inputs.view()).map_err(refused))?;
-                if let Some(((row, _), value)) = predicted.indexed_iter().find(|(_, value)| !value.is_finite()) {
+                let (predicted, posteriors) =
+                    chain.iter().try_fold((inputs, Vec::new()), |(inputs, _), model| {
+                        model.answer(inputs.view()).map_err(refused)
+                    })?;
+                if let Some(((row, _), value)) =
+                    predicted.indexed_iter().find(|(_, value)| !value.is_finite())
+                {
                     let row = piece.rows[row];
-                    return Err(Error::Failed(format!("the prediction for row {row} is {value}, since that row lies far outside the training rows; change the test or `{}`", self.key)));
+                    return Err(Error::Failed(format!(
+                        "the prediction for row {row} is {value}, since that row lies far outside the training rows; change the test or `{}`",
+                        self.key
+                    )));
                 }
                 Ok(Answers::new(piece.rows, truth, predicted, posteriors, &baseline))
             };
@@ -96,8 +118,13 @@ impl Task for Baseline {
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let (reader, train) = (self.examples.open(context)?, context.numbers(&self.train)?);
         let sum = |rows: Array2<f64>| rows.fold_axis(Axis(0), 0.0, |sum, value| sum + value);
-        let sums = pieces(&train, 0..1).into_par_iter().map(|piece| Ok(sum(reader.read(piece, false)?.remove(0)))).collect::<Result<Vec<Array1<f64>>>>()?;
+        let sums = pieces(&train, 0..1)
+            .into_par_iter()
+            .map(|piece| Ok(sum(reader.read(piece, false)?.remove(0))))
+            .collect::<Result<Vec<Array1<f64>>>>()?;
         let total = sums.into_iter().reduce(|a, b| a + b).expect("there are training rows");
-        crate::engine::Outputs::default().numbers(MEAN, &(total / train.len() as f64).to_vec()).done()
+        crate::engine::Outputs::default()
+            .numbers(MEAN, &(total / train.len() as f64).to_vec())
+            .done()
     }
 }

@@ -11,7 +11,10 @@ use crate::study::observing::KeyedAxis;
 use crate::study::values::{Column, Named, Variable};
 
 /// Rows of numbers under their headers, as CSV.
-pub fn number_table(headers: impl IntoIterator<Item = impl AsRef<str>>, rows: ArrayView2<f64>) -> Vec<u8> {
+pub fn number_table(
+    headers: impl IntoIterator<Item = impl AsRef<str>>,
+    rows: ArrayView2<f64>,
+) -> Vec<u8> {
     let mut table = CsvWriter::new(headers);
     for row in rows.rows() {
         row.iter().fold(&mut table, |table, &value| table.number(value)).end_row();
@@ -21,9 +24,18 @@ pub fn number_table(headers: impl IntoIterator<Item = impl AsRef<str>>, rows: Ar
 
 /// A row for each value of a spectrum: its channel and, where there are several, its redshift.
 pub fn axis_table(axis: &Axis) -> Vec<u8> {
-    let (channels, headers) = (axis.shown(), [format!("{} [{}]", axis.unit.quantity(), axis.unit.name()), "redshift".to_owned()]);
+    let (channels, headers) = (
+        axis.shown(),
+        [format!("{} [{}]", axis.unit.quantity(), axis.unit.name()), "redshift".to_owned()],
+    );
     let columns = axis.segments().min(2);
-    let cell = |(index, column): (usize, usize)| if column == 0 { channels[index % channels.len()] } else { axis.redshifts[index / channels.len()] };
+    let cell = |(index, column): (usize, usize)| {
+        if column == 0 {
+            channels[index % channels.len()]
+        } else {
+            axis.redshifts[index / channels.len()]
+        }
+    };
     number_table(&headers[..columns], Array2::from_shape_fn((axis.width(), columns), cell).view())
 }
 
@@ -43,10 +55,22 @@ impl Task for Export {
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let columns = self.parameters.read(context, self.rows)?;
-        let places = |variable: &Variable| variable.factors.iter().filter_map(|name| self.parameters.position(name)).collect::<Vec<_>>();
+        let places = |variable: &Variable| {
+            variable
+                .factors
+                .iter()
+                .filter_map(|name| self.parameters.position(name))
+                .collect::<Vec<_>>()
+        };
         let places: Vec<_> = self.variables.iter().map(places).collect();
-        let values = Array2::from_shape_fn((self.rows, places.len()), |(row, variable)| places[variable].iter().map(|&place| columns[[row, place]]).product());
-        let table = number_table(self.variables.iter().map(|variable| &variable.name), values.view());
-        Outputs::default().bytes(PARAMETERS_FILE, table).bytes(AXIS_FILE, axis_table(&self.axis)).done()
+        let values = Array2::from_shape_fn((self.rows, places.len()), |(row, variable)| {
+            places[variable].iter().map(|&place| columns[[row, place]]).product()
+        });
+        let table =
+            number_table(self.variables.iter().map(|variable| &variable.name), values.view());
+        Outputs::default()
+            .bytes(PARAMETERS_FILE, table)
+            .bytes(AXIS_FILE, axis_table(&self.axis))
+            .done()
     }
 }

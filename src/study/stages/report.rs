@@ -18,8 +18,17 @@ use crate::study::results::{self, INDEX_FILE, Index, IndexedRun, METRICS_FILE, S
 pub const SUMMARY: &str = "summary";
 /// The columns of `metrics.csv` after the target. The first three are always there.
 const METRICS: [&str; 11] = [
-    "r2", "rmse", "rmse_scaled", "coverage68", "coverage95", "width68", "relative_rmse", "peak_relative_rmse",
-    "baseline_relative_rmse", "baseline_peak_relative_rmse", "zero_rows",
+    "r2",
+    "rmse",
+    "rmse_scaled",
+    "coverage68",
+    "coverage95",
+    "width68",
+    "relative_rmse",
+    "peak_relative_rmse",
+    "baseline_relative_rmse",
+    "baseline_peak_relative_rmse",
+    "zero_rows",
 ];
 
 /// What a run tells the user at its end.
@@ -47,7 +56,14 @@ pub struct Evaluation {
 impl Evaluation {
     pub fn new(test: &str, model: &str, stage: StageId, is_drawn: bool, has_spectra: bool) -> Self {
         let details = is_drawn.then(|| stage.output(DETAILS).optional());
-        Self { test: test.to_owned(), model: model.to_owned(), scores: stage.output(SCORES).optional(), details, has_spectra, forecast: None }
+        Self {
+            test: test.to_owned(),
+            model: model.to_owned(),
+            scores: stage.output(SCORES).optional(),
+            details,
+            has_spectra,
+            forecast: None,
+        }
     }
 }
 
@@ -74,27 +90,55 @@ impl RunPorts {
 
     /// Whether all its stages have their outputs.
     pub fn is_whole(&self, is_made: impl Fn(&Port) -> bool) -> bool {
-        let scores = self.evaluations.iter().flat_map(|evaluation| [&evaluation.scores].into_iter().chain(evaluation.forecast.iter().flatten().flatten()));
-        scores.chain(self.extras.values()).chain(&self.design).chain(self.gallery.iter().flatten()).chain(&self.slice).all(is_made)
+        let scores = self.evaluations.iter().flat_map(|evaluation| {
+            [&evaluation.scores].into_iter().chain(evaluation.forecast.iter().flatten().flatten())
+        });
+        scores
+            .chain(self.extras.values())
+            .chain(&self.design)
+            .chain(self.gallery.iter().flatten())
+            .chain(&self.slice)
+            .all(is_made)
     }
 
     /// Its files, by their path in the results folder.
     pub fn files(&self) -> Vec<(String, Port)> {
-        let mut files: Vec<_> = self.extras.iter().map(|(name, port)| (format!("{}/{name}", self.index.folder), port.clone())).collect();
+        let mut files: Vec<_> = self
+            .extras
+            .iter()
+            .map(|(name, port)| (format!("{}/{name}", self.index.folder), port.clone()))
+            .collect();
         for (model, folds) in &self.trainings {
             for (fold, training) in folds.iter().enumerate() {
-                files.extend([DESCRIPTION_FILE, TENSOR_FILE, LOSS_FILE].map(|name| (format!("{}/{name}", self.index.fold_folder(model, fold)), training.stage.output(name))));
+                files.extend([DESCRIPTION_FILE, TENSOR_FILE, LOSS_FILE].map(|name| {
+                    (
+                        format!("{}/{name}", self.index.fold_folder(model, fold)),
+                        training.stage.output(name),
+                    )
+                }));
             }
         }
         for Evaluation { test, model, scores, has_spectra, .. } in &self.evaluations {
-            let path = |name: &str| format!("{}/{}", self.index.model_folder(model), name.replace('.', &format!("-{test}.")));
-            files.extend([TABLE_FILE, SPECTRA_FILE].into_iter().take(1 + usize::from(*has_spectra)).map(|name| (path(name), scores.stage.output(name))));
+            let path = |name: &str| {
+                format!(
+                    "{}/{}",
+                    self.index.model_folder(model),
+                    name.replace('.', &format!("-{test}."))
+                )
+            };
+            files.extend(
+                [TABLE_FILE, SPECTRA_FILE]
+                    .into_iter()
+                    .take(1 + usize::from(*has_spectra))
+                    .map(|name| (path(name), scores.stage.output(name))),
+            );
         }
         files
     }
 
     fn name(&self) -> String {
-        self.index.cell.iter().map(|(key, value)| format!("{key} = {value}, ")).collect::<String>() + &format!("trial {}", self.index.trial)
+        self.index.cell.iter().map(|(key, value)| format!("{key} = {value}, ")).collect::<String>()
+            + &format!("trial {}", self.index.trial)
     }
 }
 
@@ -111,15 +155,28 @@ pub struct Report {
 
 impl Task for Report {
     fn profile(&self) -> Profile {
-        Profile { memory: (64 << 20) + (64 << 10) * self.runs.len() as u64, disk: 3 << 20, ..Profile::light("report", 1) }
+        Profile {
+            memory: (64 << 20) + (64 << 10) * self.runs.len() as u64,
+            disk: 3 << 20,
+            ..Profile::light("report", 1)
+        }
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
-        let (whole, broken): (Vec<_>, Vec<_>) = self.runs.iter().partition(|ports| ports.is_whole(|port| context.has(port)));
+        let (whole, broken): (Vec<_>, Vec<_>) =
+            self.runs.iter().partition(|ports| ports.is_whole(|port| context.has(port)));
         if whole.is_empty() {
             return Err(Error::NoInputs);
         }
-        let cell = |ports: &RunPorts| data::Cell { values: ports.index.cell.values().zip(&self.sizes[ports.cell]).map(|(text, &number)| data::SweptValue { text: text.clone(), number }).collect() };
+        let cell = |ports: &RunPorts| data::Cell {
+            values: ports
+                .index
+                .cell
+                .values()
+                .zip(&self.sizes[ports.cell])
+                .map(|(text, &number)| data::SweptValue { text: text.clone(), number })
+                .collect(),
+        };
         let mut study = data::Study {
             name: "spinflip report".to_owned(),
             description: self.description.clone(),
@@ -129,9 +186,19 @@ impl Task for Report {
             cells: self.runs.iter().filter(|ports| ports.index.trial == 0).map(cell).collect(),
             trials: self.runs.iter().map(|ports| ports.index.trial + 1).max().unwrap_or(1),
             runs: whole.iter().map(|ports| self.scores(context, ports)).collect::<Result<_>>()?,
-            failures: broken.iter().map(|ports| data::Failure { label: ports.name(), message: "A stage failed; `spinflip run` names it and the cause.".to_owned() }).collect(),
+            failures: broken
+                .iter()
+                .map(|ports| data::Failure {
+                    label: ports.name(),
+                    message: "A stage failed; `spinflip run` names it and the cause.".to_owned(),
+                })
+                .collect(),
         };
-        let ranked: Vec<_> = report::headline(&study).into_iter().flat_map(|headline| headline.ranking).map(|contender| contender.cell).collect();
+        let ranked: Vec<_> = report::headline(&study)
+            .into_iter()
+            .flat_map(|headline| headline.ranking)
+            .map(|contender| contender.cell)
+            .collect();
         let mut detailed = BTreeSet::new();
         for cell in ranked.into_iter().chain(0..study.cells.len()) {
             if detailed.len() < data::MAX_DETAILED_CELLS {
@@ -139,8 +206,14 @@ impl Task for Report {
             }
         }
         for (ports, run) in whole.iter().zip(&mut study.runs).filter(|(_, run)| run.trial == 0) {
-            if let Some(ionised @ 1..) = ports.gallery.as_ref().map(|[_, count]| context.json::<usize>(count)).transpose()? {
-                let place = if study.keys.is_empty() { String::new() } else { format!(" ({})", ports.name()) };
+            if let Some(ionised @ 1..) =
+                ports.gallery.as_ref().map(|[_, count]| context.json::<usize>(count)).transpose()?
+            {
+                let place = if study.keys.is_empty() {
+                    String::new()
+                } else {
+                    format!(" ({})", ports.name())
+                };
                 study.notes.push(format!("{ionised} simulated rows are fully ionised, with Δ² = 0{place}. They are kept, and count in every score but the relative errors of spectra."));
             }
             if detailed.contains(&run.cell) {
@@ -148,16 +221,31 @@ impl Task for Report {
             }
         }
 
-        let index = Index { format: results::FORMAT, runs: whole.iter().map(|ports| ports.index.clone()).collect() };
-        let pages = report::render(&study).into_iter().fold(Outputs::default(), |outputs, (path, text)| outputs.bytes(path, text));
-        let tables = pages.bytes(METRICS_FILE, metrics_table(&study)).bytes(INDEX_FILE, serde_json::to_vec_pretty(&index).expect("an index is plain data"));
-        tables.bytes(SPEC_FILE, self.spec.as_str()).json(SUMMARY, &Summary { scores: report::summary(&study), notes: study.notes }).done()
+        let index = Index {
+            format: results::FORMAT,
+            units: self.units.clone(),
+            runs: whole.iter().map(|ports| ports.index.clone()).collect(),
+        };
+        let pages = report::render(&study)
+            .into_iter()
+            .fold(Outputs::default(), |outputs, (path, text)| outputs.bytes(path, text));
+        let tables = pages
+            .bytes(METRICS_FILE, metrics_table(&study))
+            .bytes(INDEX_FILE, serde_json::to_vec_pretty(&index).expect("an index is plain data"));
+        tables
+            .bytes(SPEC_FILE, self.spec.as_str())
+            .json(SUMMARY, &Summary { scores: report::summary(&study), notes: study.notes })
+            .done()
     }
 }
 
 /// Gives a label the unit of its parameter, unless it is of the logarithm.
 pub fn with_unit(label: &mut Label, units: &BTreeMap<String, String>) {
-    match label.name.strip_prefix("log10 ").and_then(|name| units.get(name).map(|unit| format!("log10 {name}/{unit}"))) {
+    match label
+        .name
+        .strip_prefix("log10 ")
+        .and_then(|name| units.get(name).map(|unit| format!("log10 {name}/{unit}")))
+    {
         Some(name) => label.name = name,
         None => label.unit = units.get(&label.name).cloned().unwrap_or_default(),
     }
@@ -165,18 +253,32 @@ pub fn with_unit(label: &mut Label, units: &BTreeMap<String, String>) {
 
 impl Report {
     fn scores(&self, context: Context, ports: &RunPorts) -> Result<data::Run> {
-        let mut run = data::Run { cell: ports.cell, trial: ports.index.trial, ..data::Run::default() };
+        let mut run =
+            data::Run { cell: ports.cell, trial: ports.index.trial, ..data::Run::default() };
         for evaluations in ports.evaluations.chunk_by(|a, b| a.test == b.test) {
             let first = run.scores.len();
             for Evaluation { test, model, scores, forecast, .. } in evaluations {
-                let scores = context.json::<Vec<Score>>(scores)?.into_iter().map(|score| Score { test: test.clone(), model: model.clone(), ..score });
+                let scores = context.json::<Vec<Score>>(scores)?.into_iter().map(|score| Score {
+                    test: test.clone(),
+                    model: model.clone(),
+                    ..score
+                });
                 let scores: Vec<_> = scores.collect();
                 if let Some([fisher]) = forecast {
-                    let fisher: BTreeMap<String, f64> = fisher.as_ref().map_or(Ok(BTreeMap::new()), |port| context.json(port))?;
-                    for score in scores.iter().filter(|score| score.metrics.contains_key("width68")) {
-                        let (mut label, width68) = (Label::new(&score.target, ""), score.metrics.get("width68").copied());
+                    let fisher: BTreeMap<String, f64> =
+                        fisher.as_ref().map_or(Ok(BTreeMap::new()), |port| context.json(port))?;
+                    for score in scores.iter().filter(|score| score.metrics.contains_key("width68"))
+                    {
+                        let (mut label, width68) =
+                            (Label::new(&score.target, ""), score.metrics.get("width68").copied());
                         with_unit(&mut label, &self.units);
-                        run.forecasts.push(data::Forecast { test: test.clone(), model: model.clone(), label, width68, fisher_width68: fisher.get(&score.target).copied() });
+                        run.forecasts.push(data::Forecast {
+                            test: test.clone(),
+                            model: model.clone(),
+                            label,
+                            width68,
+                            fisher_width68: fisher.get(&score.target).copied(),
+                        });
                     }
                 }
                 run.scores.extend(scores);
@@ -188,15 +290,33 @@ impl Report {
 
     fn add_details(&self, context: Context, ports: &RunPorts, run: &mut data::Run) -> Result<()> {
         run.design = ports.design.as_ref().map(|port| context.json(port)).transpose()?;
-        run.gallery = ports.gallery.as_ref().map(|[gallery, _]| context.json(gallery)).transpose()?;
+        run.gallery =
+            ports.gallery.as_ref().map(|[gallery, _]| context.json(gallery)).transpose()?;
         run.slice = ports.slice.as_ref().map(|port| context.json(port)).transpose()?;
         for (model, folds) in &ports.trainings {
             run.models.push(data::Training { model: model.clone(), ..context.json(&folds[0])? });
         }
-        for (evaluation, details) in ports.evaluations.iter().filter_map(|evaluation| Some((evaluation, evaluation.details.as_ref()?))) {
-            let mut details = data::Evaluation { test: evaluation.test.clone(), model: evaluation.model.clone(), ..context.json(details)? };
-            let marginals = details.example.iter_mut().flat_map(|example| &mut example.parameters).map(|marginal| &mut marginal.label);
-            details.predictions.iter_mut().map(|predictions| &mut predictions.label).chain(marginals).for_each(|label| with_unit(label, &self.units));
+        for (evaluation, details) in ports
+            .evaluations
+            .iter()
+            .filter_map(|evaluation| Some((evaluation, evaluation.details.as_ref()?)))
+        {
+            let mut details = data::Evaluation {
+                test: evaluation.test.clone(),
+                model: evaluation.model.clone(),
+                ..context.json(details)?
+            };
+            let marginals = details
+                .example
+                .iter_mut()
+                .flat_map(|example| &mut example.parameters)
+                .map(|marginal| &mut marginal.label);
+            details
+                .predictions
+                .iter_mut()
+                .map(|predictions| &mut predictions.label)
+                .chain(marginals)
+                .for_each(|label| with_unit(label, &self.units));
             run.evaluations.push(details);
         }
         Ok(())
@@ -205,22 +325,62 @@ impl Report {
 
 /// The mean over all parameters of one test, if several models split them between them.
 fn combined(scores: &[Score]) -> Option<Score> {
-    let parameters: Vec<_> = scores.iter().filter(|score| !["mean", "signal"].contains(&score.target.as_str())).collect();
-    let targets = |scores: &[&Score]| scores.iter().map(|score| score.target.clone()).collect::<BTreeSet<_>>().len();
-    let partial: Vec<_> = parameters.chunk_by(|a, b| a.model == b.model).filter(|model| model.len() < targets(&parameters)).flatten().copied().collect();
-    let is_split = !partial.is_empty() && partial.len() == targets(&partial) && partial.len() == targets(&parameters);
-    is_split.then(|| Score { test: scores[0].test.clone(), model: "combined".to_owned(), ..mean_score(&partial) })
+    let parameters: Vec<_> = scores
+        .iter()
+        .filter(|score| !["mean", "signal"].contains(&score.target.as_str()))
+        .collect();
+    let targets = |scores: &[&Score]| {
+        scores.iter().map(|score| score.target.clone()).collect::<BTreeSet<_>>().len()
+    };
+    let partial: Vec<_> = parameters
+        .chunk_by(|a, b| a.model == b.model)
+        .filter(|model| model.len() < targets(&parameters))
+        .flatten()
+        .copied()
+        .collect();
+    let is_split = !partial.is_empty()
+        && partial.len() == targets(&partial)
+        && partial.len() == targets(&parameters);
+    is_split.then(|| Score {
+        test: scores[0].test.clone(),
+        model: "combined".to_owned(),
+        ..mean_score(&partial)
+    })
 }
 
 fn metrics_table(study: &data::Study) -> Vec<u8> {
-    let is_present = |name: &str| study.runs.iter().flat_map(|run| &run.scores).any(|score| score.metrics.contains_key(name));
-    let metrics: Vec<_> = METRICS.into_iter().enumerate().filter(|(index, name)| *index < 3 || is_present(name)).map(|(_, name)| name).collect();
-    let mut table = CsvWriter::new(study.keys.iter().map(String::as_str).chain(["trial", "test", "model", "target"]).chain(metrics.iter().copied()));
+    let is_present = |name: &str| {
+        study.runs.iter().flat_map(|run| &run.scores).any(|score| score.metrics.contains_key(name))
+    };
+    let metrics: Vec<_> = METRICS
+        .into_iter()
+        .enumerate()
+        .filter(|(index, name)| *index < 3 || is_present(name))
+        .map(|(_, name)| name)
+        .collect();
+    let mut table = CsvWriter::new(
+        study
+            .keys
+            .iter()
+            .map(String::as_str)
+            .chain(["trial", "test", "model", "target"])
+            .chain(metrics.iter().copied()),
+    );
     for run in &study.runs {
         for score in &run.scores {
-            study.cells[run.cell].values.iter().fold(&mut table, |table, value| table.text(&value.text));
-            table.text(run.trial.to_string()).text(&score.test).text(&score.model).text(&score.target);
-            metrics.iter().fold(&mut table, |table, name| if let Some(value) = score.metrics.get(*name) { table.number(*value) } else { table.empty() }).end_row();
+            study.cells[run.cell]
+                .values
+                .iter()
+                .fold(&mut table, |table, value| table.text(&value.text));
+            table
+                .text(run.trial.to_string())
+                .text(&score.test)
+                .text(&score.model)
+                .text(&score.target);
+            metrics
+                .iter()
+                .fold(&mut table, |table, name| table.optional(score.metrics.get(*name).copied()))
+                .end_row();
         }
     }
     table.finish()

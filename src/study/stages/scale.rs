@@ -53,25 +53,53 @@ impl Blocks for TrainingRows<'_> {
     }
 
     fn block(&self, index: usize) -> Option<Array2<f64>> {
-        self.reader.read(self.pieces[index], false).map_err(|error| self.failure.set(error)).ok()?.pop()
+        self.reader
+            .read(self.pieces[index], false)
+            .map_err(|error| self.failure.set(error))
+            .ok()?
+            .pop()
     }
 }
 
 impl Task for Scale {
     fn profile(&self) -> Profile {
         let width = self.axis.as_ref().map_or(16, |axis| axis.width()) as u64;
-        let memory = (32 << 20) + 8 * width * 3 * (self.examples.rows * self.draws).min(6000) as u64 + 128 * self.examples.rows as u64;
-        Profile { memory, disk: 400 * width, seconds: (self.examples.rows as u64 * width) as f64 * 1e-8, ..Profile::light("scale", 1) }
+        let memory = (32 << 20)
+            + 8 * width * 3 * (self.examples.rows * self.draws).min(6000) as u64
+            + 128 * self.examples.rows as u64;
+        Profile {
+            memory,
+            disk: 400 * width,
+            seconds: (self.examples.rows as u64 * width) as f64 * 1e-8,
+            ..Profile::light("scale", 1)
+        }
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let train = context.numbers(&self.train)?;
-        let rows = TrainingRows { reader: self.examples.open(context)?, pieces: pieces(&train, 0..self.draws), failure: OnceLock::new() };
+        let rows = TrainingRows {
+            reader: self.examples.open(context)?,
+            pieces: pieces(&train, 0..self.draws),
+            failure: OnceLock::new(),
+        };
         let coordinates = self.axis.as_ref().map(|axis| axis.values.as_slice());
-        let terms = self.marginalise.as_ref().zip(coordinates).and_then(|(foreground, frequencies)| foreground.terms(frequencies));
-        let about = scaling::Context { coordinates, segments: self.axis.as_ref().map_or(1, |axis| axis.segments()), project_out: terms.as_ref().map(Array2::view) };
-        let scaler = Scaler::fit(&self.scaling, &about, &rows).map_err(|error| rows.failure.get().cloned().unwrap_or_else(|| advise(&error, &self.key)))?;
-        Outputs::default().json(STEPS, &scaler.describe()).bytes(TENSORS, Tensors::write(&scaler.tensors(), &[])).done()
+        let terms = self
+            .marginalise
+            .as_ref()
+            .zip(coordinates)
+            .and_then(|(foreground, frequencies)| foreground.terms(frequencies));
+        let about = scaling::Context {
+            coordinates,
+            segments: self.axis.as_ref().map_or(1, |axis| axis.segments()),
+            project_out: terms.as_ref().map(|array| array.view()),
+        };
+        let scaler = Scaler::fit(&self.scaling, &about, &rows).map_err(|error| {
+            rows.failure.get().cloned().unwrap_or_else(|| advise(&error, &self.key))
+        })?;
+        Outputs::default()
+            .json(STEPS, &scaler.describe())
+            .bytes(TENSORS, Tensors::write(&scaler.tensors(), &[]))
+            .done()
     }
 }
 
@@ -85,7 +113,8 @@ impl ScalerPorts {
     }
 
     pub fn load(&self, context: Context) -> Result<Scaler> {
-        let (steps, bytes): (Vec<Step>, _) = (context.json(&self.0[0])?, context.bytes(&self.0[1])?);
+        let (steps, bytes): (Vec<Step>, _) =
+            (context.json(&self.0[0])?, context.bytes(&self.0[1])?);
         Tensors::read(&bytes).and_then(|tensors| tensors.scaler("", &steps)).map_err(Error::Failed)
     }
 }

@@ -22,10 +22,21 @@ impl Task for FormulaSignal {
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
-        let (model, parameters) = (self.signal.prepare(&self.axis.values), self.parameters.read(context, self.rows)?);
+        let (model, parameters) =
+            (self.signal.prepare(&self.axis.values), self.parameters.read(context, self.rows)?);
         let make = move |block| {
-            let fault = |index| format!("it has {}, so narrow the ranges in `parameters`", self.parameters.describe(row(&parameters, index)));
-            fill_block(block_range(block, self.rows), self.axis.width(), |index, spectrum| model.fill(row(&parameters, index), spectrum), fault)
+            let fault = |index| {
+                format!(
+                    "it has {}, so narrow the ranges in `parameters`",
+                    self.parameters.describe(row(&parameters, index))
+                )
+            };
+            fill_block(
+                block_range(block, self.rows),
+                self.axis.width(),
+                |index, spectrum| model.fill(row(&parameters, index), spectrum),
+                fault,
+            )
         };
         Ok(Work::Blocks { rows: self.rows, make: Box::new(make) })
     }

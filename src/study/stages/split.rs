@@ -25,7 +25,11 @@ pub struct Split {
 
 impl Task for Split {
     fn profile(&self) -> Profile {
-        Profile { memory: (16 << 20) + 128 * self.rows as u64, disk: 4 * self.rows as u64, ..Profile::light("split", 1) }
+        Profile {
+            memory: (16 << 20) + 128 * self.rows as u64,
+            disk: 4 * self.rows as u64,
+            ..Profile::light("split", 1)
+        }
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
@@ -33,12 +37,24 @@ impl Task for Split {
         let group = |index| match row(&values, index) {
             [] => index,
             // Adding zero makes −0 the same as 0.
-            values => *first_with.entry(values.iter().map(|value| (value + 0.0).to_bits()).collect::<Vec<_>>()).or_insert(index),
+            values => *first_with
+                .entry(values.iter().map(|value| (value + 0.0).to_bits()).collect::<Vec<_>>())
+                .or_insert(index),
         };
         let groups: Vec<_> = (0..self.rows).map(group).collect();
-        let advise = |cause| Error::Failed(format!("{cause}, since rows with the same targets stay together; change `split`"));
-        let sides = split(&groups, self.test, self.validation, self.seed.stream("split")).map_err(advise)?;
-        let add = |outputs: Outputs, (name, rows): (&str, Vec<usize>)| outputs.numbers(name, &rows.into_iter().map(|index| index as u32).collect::<Vec<_>>());
-        [(TRAIN, sides.train), (VALIDATION, sides.validation), (TEST, sides.test)].into_iter().fold(Outputs::default(), add).done()
+        let advise = |cause| {
+            Error::Failed(format!(
+                "{cause}, since rows with the same targets stay together; change `split`"
+            ))
+        };
+        let sides = split(&groups, self.test, self.validation, self.seed.stream("split"))
+            .map_err(advise)?;
+        let add = |outputs: Outputs, (name, rows): (&str, Vec<usize>)| {
+            outputs.numbers(name, &rows.into_iter().map(|index| index as u32).collect::<Vec<_>>())
+        };
+        [(TRAIN, sides.train), (VALIDATION, sides.validation), (TEST, sides.test)]
+            .into_iter()
+            .fold(Outputs::default(), add)
+            .done()
     }
 }

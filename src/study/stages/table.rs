@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::{array_profile, fill_block};
-use crate::engine::{BLOCK_ROWS, Context, Error, Hashed, Outputs, Profile, Result, Task, Work, block_range};
+use crate::engine::{
+    BLOCK_ROWS, Context, Error, Hashed, Outputs, Profile, Result, Task, Work, block_range,
+};
 use crate::numerics::interpolate::{Spline, resample_power};
 use crate::study::files::Spectra;
 use crate::study::observing::KeyedAxis;
@@ -17,11 +19,18 @@ pub struct GivenColumns {
 
 impl Task for GivenColumns {
     fn profile(&self) -> Profile {
-        Profile { disk: self.parameters.values().map(|column| 8 * column.len() as u64).sum(), ..Profile::light("sample", 1) }
+        Profile {
+            disk: self.parameters.values().map(|column| 8 * column.len() as u64).sum(),
+            ..Profile::light("sample", 1)
+        }
     }
 
     fn start<'a>(&'a self, _: Context<'a>) -> Result<Work<'a>> {
-        self.parameters.0.iter().fold(Outputs::default(), |outputs, (name, column)| outputs.numbers(name, column)).done()
+        self.parameters
+            .0
+            .iter()
+            .fold(Outputs::default(), |outputs, (name, column)| outputs.numbers(name, column))
+            .done()
     }
 }
 
@@ -43,22 +52,33 @@ impl Task for TableSignal {
         let onto = &self.axis.values;
         let make = move |block| {
             let rows = block_range(block, self.rows);
-            let read = self.spectra.iter().map(|spectra| spectra.rows(rows.clone()).map_err(|error| Error::Failed(error.to_string())));
+            let read = self.spectra.iter().map(|spectra| {
+                spectra.rows(rows.clone()).map_err(|error| Error::Failed(error.to_string()))
+            });
             let tabulated = read.collect::<Result<Vec<_>>>()?;
             let fill = |index: usize, spectrum: &mut [f64]| {
-                for ((spectra, tabulated), segment) in self.spectra.iter().zip(&tabulated).zip(spectrum.chunks_mut(onto.len())) {
+                for ((spectra, tabulated), segment) in
+                    self.spectra.iter().zip(&tabulated).zip(spectrum.chunks_mut(onto.len()))
+                {
                     let (from, values) = (&spectra.channels, row(tabulated, index % BLOCK_ROWS));
-                    if from.len() == onto.len() && from.iter().zip(onto).all(|(a, b)| (a - b).abs() <= 1e-12 * b) {
+                    if from.len() == onto.len()
+                        && from.iter().zip(onto).all(|(a, b)| (a - b).abs() <= 1e-12 * b)
+                    {
                         segment.copy_from_slice(values);
                     } else if self.axis.unit.is_wavenumber() {
                         segment.copy_from_slice(&resample_power(from, values, onto));
                     } else {
                         let spline = Spline::new(from.clone(), values.to_vec());
-                        segment.iter_mut().zip(onto).for_each(|(value, &channel)| *value = spline.at(channel));
+                        segment
+                            .iter_mut()
+                            .zip(onto)
+                            .for_each(|(value, &channel)| *value = spline.at(channel));
                     }
                 }
             };
-            fill_block(rows, self.axis.width(), fill, |_| "mend or drop that row of `signal.path`".to_owned())
+            fill_block(rows, self.axis.width(), fill, |_| {
+                "mend or drop that row of `signal.path`".to_owned()
+            })
         };
         Ok(Work::Blocks { rows: self.rows, make: Box::new(make) })
     }

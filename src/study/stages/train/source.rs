@@ -38,7 +38,10 @@ pub struct Scaled<'a> {
 
 impl Scaled<'_> {
     fn widths(&self) -> [usize; 2] {
-        [self.inputs.output_width(), self.targets.map_or(self.variables.len(), Scaler::output_width)]
+        [
+            self.inputs.output_width(),
+            self.targets.map_or(self.variables.len(), Scaler::output_width),
+        ]
     }
 
     /// Some draws of some rows.
@@ -46,25 +49,55 @@ impl Scaled<'_> {
         let (count, widths) = (rows.len() * draws.len(), self.widths());
         let [mut inputs, mut targets] = widths.map(|width| vec![0f32; count * width]);
         let mut rest = [inputs.as_mut_slice(), targets.as_mut_slice()];
-        let mut place = |rows: usize| [0, 1].map(|side| rest[side].split_off_mut(..rows * widths[side]).expect("the pieces fill the arrays"));
-        let work: Vec<_> = pieces(rows, draws).into_iter().map(|piece| (piece, place(piece.rows.len()))).collect();
+        let mut place = |rows: usize| {
+            [0, 1].map(|side| {
+                rest[side].split_off_mut(..rows * widths[side]).expect("the pieces fill the arrays")
+            })
+        };
+        let work: Vec<_> =
+            pieces(rows, draws).into_iter().map(|piece| (piece, place(piece.rows.len()))).collect();
         let fill = |(piece, places): (_, [&mut [f32]; 2])| {
             let sides = self.reader.read(piece, may_emulate)?;
-            let scale = |scaler: &Scaler, side: usize| scaler.transform(sides[side].view()).map_err(|error| advise(&error, &format!("{}.{}", self.key, ["input_scaling", "target_scaling"][side])));
-            let unbounded = || Ok(Array2::from_shape_fn(sides[1].dim(), |(row, index)| self.variables[index].to_normal(sides[1][[row, index]])));
-            for (place, scaled) in places.into_iter().zip([scale(self.inputs, 0)?, self.targets.map_or_else(unbounded, |scaler| scale(scaler, 1))?]) {
-                place.iter_mut().zip(scaled.as_slice().expect("the layout is standard")).for_each(|(single, &double)| *single = double as f32);
+            let scale = |scaler: &Scaler, side: usize| {
+                scaler.transform(sides[side].view()).map_err(|error| {
+                    advise(
+                        &error,
+                        &format!("{}.{}", self.key, ["input_scaling", "target_scaling"][side]),
+                    )
+                })
+            };
+            let unbounded = || {
+                Ok(Array2::from_shape_fn(sides[1].dim(), |(row, index)| {
+                    self.variables[index].to_normal(sides[1][[row, index]])
+                }))
+            };
+            for (place, scaled) in places.into_iter().zip([
+                scale(self.inputs, 0)?,
+                self.targets.map_or_else(unbounded, |scaler| scale(scaler, 1))?,
+            ]) {
+                place
+                    .iter_mut()
+                    .zip(scaled.as_slice().expect("the layout is standard"))
+                    .for_each(|(single, &double)| *single = double as f32);
             }
             Ok(())
         };
-        work.into_par_iter().map(fill).collect::<Vec<Result<()>>>().into_iter().collect::<Result<()>>()?;
-        let array = |values, width| Array2::from_shape_vec((count, width), values).expect("the rows are whole");
+        work.into_par_iter()
+            .map(fill)
+            .collect::<Vec<Result<()>>>()
+            .into_iter()
+            .collect::<Result<()>>()?;
+        let array = |values, width| {
+            Array2::from_shape_vec((count, width), values).expect("the rows are whole")
+        };
         Ok(Rows { inputs: array(inputs, widths[0]), targets: array(targets, widths[1]) })
     }
 
     /// The training rows in `draws` draws.
     pub fn source<'a>(&'a self, rows: &'a [u32], draws: usize) -> Result<Draws<'a>> {
-        let held = fits(rows.len(), draws, self.widths().iter().sum()).then(|| self.rows(rows, 0..draws, true).map(Arc::new)).transpose()?;
+        let held = fits(rows.len(), draws, self.widths().iter().sum())
+            .then(|| self.rows(rows, 0..draws, true).map(Arc::new))
+            .transpose()?;
         Ok(Draws { scaled: self, rows, draws, held, failure: OnceLock::new() })
     }
 }
@@ -95,6 +128,12 @@ impl Source for Draws<'_> {
     }
 
     fn part(&self, index: usize) -> Option<Arc<Rows>> {
-        self.held.clone().or_else(|| self.scaled.rows(self.rows, index..index + 1, true).map(Arc::new).map_err(|error| self.failure.set(error)).ok())
+        self.held.clone().or_else(|| {
+            self.scaled
+                .rows(self.rows, index..index + 1, true)
+                .map(Arc::new)
+                .map_err(|error| self.failure.set(error))
+                .ok()
+        })
     }
 }

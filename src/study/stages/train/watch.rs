@@ -27,7 +27,8 @@ impl<'a> Watch<'a> {
 
 impl Monitor for Watch<'_> {
     fn epoch(&mut self, done: usize, of: usize, loss: f64, validation_loss: Option<f64>) {
-        let validation = validation_loss.map(|loss| format!(", validation {loss:.3e}")).unwrap_or_default();
+        let validation =
+            validation_loss.map(|loss| format!(", validation {loss:.3e}")).unwrap_or_default();
         self.context.progress(done, of, &format!("epoch {done}/{of}, loss {loss:.3e}{validation}"));
     }
 

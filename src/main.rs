@@ -1,0 +1,5 @@
+//! The `spinflip` command.
+
+fn main() -> std::process::ExitCode {
+    spinflip::cli::main()
+}

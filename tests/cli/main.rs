@@ -1,0 +1,3 @@
+//! Tests through the real binary, one file for each behaviour.
+
+mod harness;
