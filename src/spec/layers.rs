@@ -7,7 +7,7 @@ use super::document::{Content, Node, Source, join};
 use super::error::{Fault, SpecError};
 use super::sections::VERSION;
 
-/// The longest chain of `extends`, and the deepest key of a sweep or `--set`.
+/// The most specs that one builds on, and the deepest key of a sweep or `--set`.
 const MOST_LEVELS: usize = 32;
 /// The keys that say what a table is, each with the value that it has when left out.
 const TAGS: [(&str, Option<&str>); 3] =
@@ -29,7 +29,7 @@ pub fn assemble(
         message: format!("cannot read the spec: {error}"),
         notes: Vec::new(),
     })?;
-    let mut document = inherit(path, text, read, &mut Vec::new())?;
+    let mut document = inherit(path, text, None, read, &mut Chain::default())?;
     let mut assignments = Vec::new();
     for argument in overrides {
         let (key, value) = parse_override(argument)?;
@@ -57,12 +57,13 @@ pub fn assemble(
     Ok((document, assignments))
 }
 
-/// Parses one file and lays it over what it extends. `chain` holds the files that extend it.
+/// Lays one file, with all that it extends, over `base`. `chain` holds the files that extend it.
 fn inherit(
     path: &Path,
     text: String,
+    mut base: Option<Node>,
     read: Reader,
-    chain: &mut Vec<PathBuf>,
+    chain: &mut Chain,
 ) -> Result<Node, SpecError> {
     let mut own = Node::parse(&text.clone(), Source::File { path: path.to_owned(), text })?;
     if let Some(version) =
@@ -75,8 +76,24 @@ fn inherit(
     if let Some(sweep) = own.child_mut("sweep").and_then(Node::table_mut) {
         *sweep = dotted("", std::mem::take(sweep));
     }
-    let (extends, removals) = (own.take("extends"), own.take("remove"));
-    let Some(extends) = extends else {
+    let parents = match own.take("extends") {
+        Some(Node { content: Content::Array(parents), .. }) => parents,
+        parent => Vec::from_iter(parent),
+    };
+    chain.open.push(path.to_owned());
+    for extends in parents {
+        let refuse = |cause: String| extends.error(Fault::new("extends", cause));
+        let parent = extends.origin.folder().join(extends.text().ok_or_else(|| {
+            refuse("expected the path of a spec in quotes, or a list of them".to_owned())
+        })?);
+        chain.admit(&parent).map_err(refuse)?;
+        let text = read(&parent)
+            .map_err(|error| refuse(format!("cannot read {}: {error}", parent.display())))?;
+        base = Some(inherit(&parent, text, base, read, chain)?);
+    }
+    chain.open.pop();
+    let removals = own.take("remove");
+    let Some(mut document) = base else {
         return removals.map_or(Ok(own), |list| {
             Err(list.error(Fault::new(
                 "remove",
@@ -84,31 +101,6 @@ fn inherit(
             )))
         });
     };
-    let refuse = |cause: String| extends.error(Fault::new("extends", cause));
-    let parent = extends.origin.folder().join(
-        extends
-            .text()
-            .ok_or_else(|| refuse("expected the path of a spec, in quotes".to_owned()))?,
-    );
-    let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    chain.push(path.to_owned());
-    if let Some(start) = chain.iter().position(|earlier| identity(earlier) == identity(&parent)) {
-        let names: Vec<_> = chain[start..]
-            .iter()
-            .chain([&chain[start]])
-            .map(|path| path.display().to_string())
-            .collect();
-        return Err(refuse(format!(
-            "the specs extend each other in a loop: {}",
-            names.join(" -> ")
-        )));
-    }
-    if chain.len() > MOST_LEVELS {
-        return Err(refuse(format!("at most {MOST_LEVELS} specs may extend one another")));
-    }
-    let text = read(&parent)
-        .map_err(|error| refuse(format!("cannot read {}: {error}", parent.display())))?;
-    let mut document = inherit(&parent, text, read, chain)?;
     if let Some(removals) = removals {
         remove(&mut document, &removals)?;
     }
@@ -116,6 +108,35 @@ fn inherit(
     document.origin = own.origin.clone();
     merge(&mut document, own);
     Ok(document)
+}
+
+/// The files that are being read, each extending the next, and how many were extended in all.
+#[derive(Default)]
+struct Chain {
+    open: Vec<PathBuf>,
+    extended: usize,
+}
+
+impl Chain {
+    fn admit(&mut self, parent: &Path) -> Result<(), String> {
+        let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if let Some(start) =
+            self.open.iter().position(|earlier| identity(earlier) == identity(parent))
+        {
+            let names: Vec<_> = self.open[start..]
+                .iter()
+                .chain([&self.open[start]])
+                .map(|path| path.display().to_string())
+                .collect();
+            return Err(format!("the specs extend each other in a loop: {}", names.join(" -> ")));
+        }
+        self.extended += 1;
+        if self.extended > MOST_LEVELS {
+            Err(format!("a spec may build on at most {MOST_LEVELS} others"))
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// Joins the keys of nested tables, since `a.b = […]` without quotes means the same in a sweep.

@@ -1,5 +1,6 @@
 //! The shipped specs, each made to stand alone with its comments.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 use std::io;
 use std::path::Path;
@@ -75,7 +76,14 @@ fn in_order(table: &Node, is_root: bool) -> Vec<(String, &Node)> {
             .filter(|_| is_root)
     };
     let mut fields: Vec<_> = table.table().into_iter().flatten().collect();
-    fields.sort_by_key(|(name, node)| (rank(name), node.origin.surroundings()[0].len()));
+    // Fields from one file stay together, and the file that gives most of them leads.
+    let files: Vec<_> =
+        fields.iter().map(|(_, node)| node.origin.surroundings().concat()).collect();
+    fields.sort_by_cached_key(|(name, node)| {
+        let (file, offset) =
+            (node.origin.surroundings().concat(), node.origin.surroundings()[0].len());
+        (rank(name), Reverse(files.iter().filter(|other| **other == file).count()), file, offset)
+    });
     fields
         .into_iter()
         .map(|(name, node)| {

@@ -28,9 +28,9 @@ pub struct Spec {
     #[serde(default = "version")]
     #[schemars(range(min = 1, max = VERSION))]
     pub version: u64,
-    /// Another spec to start from. Tables merge and other values replace; a table that names another `model`,
+    /// Another spec to start from, or several, each laid over the last. Tables merge and other values replace; a table that names another `model`,
     /// `method` or `kind` replaces the old one. A plain value pins an inherited sweep key.
-    pub extends: Option<FilePath>,
+    pub extends: Option<OneOrMore<FilePath>>,
     /// Inherited parts to drop, such as `"models.main"` or `"sweep"`.
     pub remove: Option<Vec<String>>,
     /// The title of the report. Nothing else reads it.
