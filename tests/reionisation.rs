@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::f64::consts::PI;
 
 use ndarray::Array3;
+use spinflip::files::npy;
 use spinflip::numerics::math::{cube, square};
 use spinflip::numerics::random::Stream;
 use spinflip::physics::cosmology::{Cosmology, Transfer, collapsed_fraction};
@@ -26,10 +27,8 @@ fn table(name: &str) -> Vec<Row> {
     csv::Reader::from_path(path(name)).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-/// The values of a reference `.npy` file, all of which have a header of 128 bytes.
 fn floats(name: &str) -> Vec<f32> {
-    let bytes = std::fs::read(path(name)).unwrap();
-    bytes[128..].as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)).collect()
+    npy::read(path(name)).unwrap().iter().map(|&value| value as f32).collect()
 }
 
 fn grid(name: &str, cells: usize) -> Array3<f32> {

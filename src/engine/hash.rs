@@ -70,6 +70,11 @@ impl<T> Hashed<T> {
         Self { hash, value: Arc::new(value) }
     }
 
+    /// The hash by which it enters a key.
+    pub fn hash(&self) -> Hash {
+        self.hash
+    }
+
     /// Hashes the value itself.
     pub fn of(value: T) -> Self
     where

@@ -167,6 +167,11 @@ impl RowReader {
         Ok(standard(array.expect("the runs fill the shape")))
     }
 
+    /// Reads some values of an array of any shape, in the order in which they are stored.
+    pub fn stored(&self, range: Range<usize>) -> Result<Vec<f64>, FileError> {
+        self.read_runs([range.start].into_iter(), range.len())
+    }
+
     fn read_all(&self) -> Result<ArrayD<f64>, FileError> {
         let values = self.read_runs([0].into_iter(), self.shape().iter().product())?;
         let array = ArrayD::from_shape_vec(IxDyn(self.shape()).set_f(self.layout.fortran), values);

@@ -86,8 +86,23 @@ pub struct Catalogue {
 }
 
 impl Header {
-    /// Reads the start of a snapshot or catalogue of `length` bytes.
-    pub fn read(file: &mut impl Read, length: u64) -> Result<Self, Error> {
+    /// Reads the start of a snapshot, and checks that `length` bytes hold all of it.
+    pub fn of_snapshot(file: &mut impl Read, length: u64) -> Result<Self, Error> {
+        let header = Self::read(file, length)?;
+        let count = header.particles;
+        check_length("snapshot", count, length, EMPTY_SNAPSHOT + 24 * u128::from(count))?;
+        Ok(header)
+    }
+
+    /// The same for a catalogue, with the number of its haloes.
+    pub fn of_catalogue(file: &mut impl Read, length: u64) -> Result<(Self, u64), Error> {
+        let header = Self::read(file, length)?;
+        let count = u64::from_le_bytes(read_block(file)?);
+        check_length("halo catalogue", count, length, EMPTY_CATALOGUE + 28 * u128::from(count))?;
+        Ok((header, count))
+    }
+
+    fn read(file: &mut impl Read, length: u64) -> Result<Self, Error> {
         if u128::from(length) < EMPTY_CATALOGUE {
             return Err(Error::NoHeader(length));
         }
@@ -164,9 +179,8 @@ impl Header {
 
 /// Reads a snapshot (`output.nbody_*`) of `length` bytes.
 pub fn read_snapshot(mut file: impl Read, length: u64) -> Result<Snapshot, Error> {
-    let header = Header::read(&mut file, length)?;
+    let header = Header::of_snapshot(&mut file, length)?;
     let count = header.particles;
-    check_length("snapshot", count, length, EMPTY_SNAPSHOT + 24 * u128::from(count))?;
     let positions = read_rows(&mut file, "particle", count, |row| header.position(row))?;
     let velocities = read_rows(&mut file, "particle", count, |[_, _, along_sight]| {
         let velocity = (f64::from(along_sight) * header.scales[2]) as f32;
@@ -177,9 +191,7 @@ pub fn read_snapshot(mut file: impl Read, length: u64) -> Result<Snapshot, Error
 
 /// Reads a halo catalogue (`halo_catalogue_*`) of `length` bytes.
 pub fn read_catalogue(mut file: impl Read, length: u64) -> Result<Catalogue, Error> {
-    let header = Header::read(&mut file, length)?;
-    let count = u64::from_le_bytes(read_block(&mut file)?);
-    check_length("halo catalogue", count, length, EMPTY_CATALOGUE + 28 * u128::from(count))?;
+    let (header, count) = Header::of_catalogue(&mut file, length)?;
     let haloes = read_rows(&mut file, "halo", count, |[mass, x, y, z, _, _, _]| {
         let size = (f64::from(mass) * header.scales[0]).round();
         if size < 1.0 || size > header.particles.min(u32::MAX.into()) as f64 {

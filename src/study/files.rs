@@ -64,6 +64,8 @@ pub struct Library {
 pub struct Files {
     hashes: HashMap<PathBuf, Hash>,
     libraries: HashMap<(PathBuf, String), Library>,
+    /// The sum of each grid of masses that was found sound.
+    pub grid_sums: HashMap<Hash, f64>,
     /// The hash of each file by its name in the spec, for the results.
     pub listed: BTreeMap<String, String>,
 }

@@ -1,5 +1,6 @@
 //! Compiles a spec to stages, which join the engine to the science.
 
+mod box_files;
 mod check;
 mod compile;
 mod examples;

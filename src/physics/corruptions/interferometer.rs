@@ -17,6 +17,8 @@ const SAMPLE_TIME: f64 = 60.0;
 const SIDEREAL_DAY: f64 = 86_164.09;
 /// The width of 21cmSense's default channels, 82 to 8 MHz, which sets the highest k∥.
 const CHANNEL_MHZ: f64 = 8.0 / 82.0;
+/// What the moderate wedge adds to the horizon line, in h/Mpc.
+const HORIZON_BUFFER: f64 = 0.1;
 /// The most antennas in an array.
 pub const MOST_ANTENNAS: usize = 4096;
 /// The most dish diameters between two antennas, which bounds the uv grid.
@@ -188,6 +190,30 @@ pub struct Campaign {
 }
 
 impl Campaign {
+    /// The spacing of k∥, which is also a bin's width, and the number of its positive values.
+    fn parallel_modes(&self, depth: f64) -> (f64, usize) {
+        let channels = (self.bandwidth / CHANNEL_MHZ).round() as usize;
+        (TAU / (depth * self.bandwidth), (channels / 2).saturating_sub(1))
+    }
+
+    /// Refuses at once an axis that no layout measures. [`Self::sensitivity`] has the narrower limits of one.
+    pub fn check_reach(
+        &self,
+        cosmology: &Cosmology,
+        z: f64,
+        (lowest, highest): (f64, f64),
+    ) -> Result<(), String> {
+        let (step, modes) = self.parallel_modes(cosmology.depth_per_frequency(z));
+        let least = if self.wedge == Wedge::Moderate { HORIZON_BUFFER * cosmology.h } else { 0.0 };
+        let (from, to) = (((least / step).ceil().max(1.0) - 0.5) * step, (modes as f64 + 0.5) * step);
+        if from <= lowest && highest <= to {
+            return Ok(());
+        }
+        Err(format!(
+            "at z = {z} the array measures at most k from {from:.3} to {to:.3}/Mpc, but the axis spans {lowest:.3} to {highest:.3}/Mpc"
+        ))
+    }
+
     /// The bins that an axis from `lowest` to `highest` lies among, or what the array measures instead.
     pub fn sensitivity(
         &self,
@@ -210,17 +236,14 @@ impl Campaign {
         let per_sample =
             square(distance) * depth / 1e6 * 2.26 * square(beam_width) * square(system_mk)
                 / (4.0 * PI * PI * SAMPLE_TIME * self.days);
-        let (step, modes) = (
-            TAU / (depth * self.bandwidth),
-            ((self.bandwidth / CHANNEL_MHZ).round() as usize / 2).saturating_sub(1),
-        );
+        let (step, modes) = self.parallel_modes(depth);
 
         let mut noises = vec![Vec::new(); modes + 1];
         for (cells, samples) in layout.coverage(field_time) {
             let baseline = TAU * cells * layout.dish / wavelength;
             let horizon = baseline / (depth * frequency);
             let least = match self.wedge {
-                Wedge::Moderate => horizon + 0.1 * cosmology.h,
+                Wedge::Moderate => horizon + HORIZON_BUFFER * cosmology.h,
                 Wedge::Optimistic => {
                     horizon * libm::sin((0.61 * wavelength / layout.dish).min(PI / 2.0))
                 }

@@ -17,6 +17,10 @@ use crate::physics::cosmology::Transfer;
 
 /// The nodes of the mesh between one particle and the next.
 const NODES_PER_PARTICLE: usize = 2;
+/// ReionYuga's distance between nodes, in Mpc, at which ten particles weigh 1.09e9 M☉.
+const NODE_SPACING: f64 = 0.07;
+/// The most nodes along a side.
+pub const LARGEST_MESH: usize = 65_536;
 /// The scale factor at which the particles start. Much earlier, the first step would lose power.
 const START: f64 = 0.008;
 /// The step in the scale factor.
@@ -38,6 +42,21 @@ pub fn check_mesh(mesh: usize) -> Result<(), Error> {
     } else {
         Err(Error::Mesh(mesh))
     }
+}
+
+/// The smallest mesh that is as fine as ReionYuga's and quick to Fourier-transform.
+pub fn default_mesh(side: f64) -> usize {
+    let is_smooth = |nodes: &usize| {
+        let without = |mut rest: usize, factor: usize| {
+            while rest.is_multiple_of(factor) {
+                rest /= factor;
+            }
+            rest
+        };
+        [2, 3, 5].into_iter().fold(*nodes, without) == 1
+    };
+    let least = ((side / NODE_SPACING - 1e-6).ceil() as usize).clamp(16, LARGEST_MESH);
+    (least.next_multiple_of(8)..).step_by(8).find(is_smooth).expect("powers of two are smooth")
 }
 
 /// How many particles a mesh with this many nodes a side moves.

@@ -35,10 +35,12 @@ pub fn resolve(spec: &mut Spec, roles: &Roles) -> Result<(), Fault> {
                 "a table has no signals but its rows, so a test of it takes only `corruptions`",
             );
         }
-        if test.own_density && !(own_rows && matches!(spec.signal, Signal::ExcursionSet(_))) {
+        let draws_universes =
+            matches!(&spec.signal, Signal::ExcursionSet(settings) if settings.halos.is_simulated());
+        if test.own_density && !(own_rows && draws_universes) {
             return refuse(
                 format!("{key}.own_density"),
-                "it needs an `excursion-set` signal, and the test's own `sampler` or `parameters`",
+                "it needs an `excursion-set` signal that is not read from files, and the test's own `sampler` or `parameters`",
             );
         }
         match (&mut test.sampler, &test.parameters, test.repeats) {

@@ -2,9 +2,10 @@
 
 use crate::physics::corruptions::foreground::Foreground;
 use crate::physics::corruptions::interferometer::{Mode, Preset};
+use crate::physics::reionisation::{self, Space, nbody};
 use crate::spec::error::{Fault, refuse};
 use crate::spec::sections::{
-    Array, AxisSettings, Corruptions, Interferometer, MODEL_ERROR, Noise, OneOrMore, Signal, Spec,
+    Array, AxisSettings, Corruptions, ExcursionSet, Halos, Interferometer, MODEL_ERROR, Noise, OneOrMore, Signal, Spec,
     ValueUnit,
 };
 
@@ -100,6 +101,7 @@ fn check_signal(signal: &mut Signal, power: bool) -> Result<(), Fault> {
         }
         Signal::ExcursionSet(settings) => {
             unwrap_single(&mut settings.redshift);
+            check_halos(settings)?;
             None
         }
         Signal::Table(library) if library.path.all().len() != redshifts.max(1) => {
@@ -125,6 +127,32 @@ fn check_signal(signal: &mut Signal, power: bool) -> Result<(), Fault> {
             },
         ),
         _ => Ok(()),
+    }
+}
+
+fn check_halos(settings: &mut ExcursionSet) -> Result<(), Fault> {
+    let paths = match &settings.halos {
+        Halos::NBody => {
+            let mesh = settings.mesh.get_or_insert(nbody::default_mesh(settings.side.value()));
+            return nbody::check_mesh(*mesh).map_err(|error| Fault::new("signal.mesh", error));
+        }
+        _ if settings.mesh.is_some() => {
+            return refuse("signal.mesh", "only halos = \"n-body\" has a mesh");
+        }
+        Halos::SubGrid => return Ok(()),
+        Halos::Grids(_) if settings.space == Space::Redshift => {
+            return refuse("signal.space", reionisation::Error::NoVelocities);
+        }
+        Halos::Grids(files) => [("matter", &files.matter), ("halo", &files.halo)],
+        Halos::ReionYuga(files) => [("snapshot", &files.snapshot), ("catalogue", &files.catalogue)],
+    };
+    let redshifts = settings.redshift.all().len();
+    match paths.iter().find(|(_, paths)| paths.all().len() != redshifts) {
+        Some((field, _)) => refuse(
+            format!("signal.halos.{field}"),
+            format!("give one path for each of the {redshifts} redshifts"),
+        ),
+        None => Ok(()),
     }
 }
 

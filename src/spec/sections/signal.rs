@@ -8,6 +8,7 @@ use crate::numerics::units::{Distance, Quantity, Time};
 use crate::physics::cosmology::Cosmology;
 use crate::physics::parameter::{Declared, Domain};
 use crate::physics::reionisation::Space;
+use crate::physics::reionisation::nbody::LARGEST_MESH;
 use crate::physics::signals::Formula;
 
 /// Where signals come from.
@@ -46,6 +47,10 @@ pub struct ExcursionSet {
     pub space: Space,
     /// Where the sources are.
     pub halos: Halos,
+    /// For `n-body` haloes, the nodes along a side of the mesh, an even number. There is a particle to every second
+    /// node. By default nodes are at most 0.07 Mpc apart, so that haloes of 1.09e9 M☉ are resolved.
+    #[schemars(range(min = 16, max = LARGEST_MESH))]
+    pub mesh: Option<usize>,
 }
 
 impl Default for ExcursionSet {
@@ -56,6 +61,7 @@ impl Default for ExcursionSet {
             cells: 128,
             space: Space::default(),
             halos: Halos::SubGrid,
+            mesh: None,
         }
     }
 }
@@ -66,6 +72,41 @@ impl Default for ExcursionSet {
 pub enum Halos {
     /// A collapsed fraction that follows from the density, as in 21cmFAST.
     SubGrid,
+    /// The friends-of-friends haloes of a particle-mesh simulation, as in ReionYuga.
+    NBody,
+    /// Your own grids. All their haloes shine, so there is no `M_min`.
+    #[serde(untagged)]
+    Grids(GridFiles),
+    /// The files of a run of ReionYuga's N-body and friends-of-friends programs.
+    #[serde(untagged)]
+    ReionYuga(ReionYugaFiles),
+}
+
+impl Halos {
+    /// Whether the universe is drawn from the seed, and not read from files.
+    pub fn is_simulated(&self) -> bool {
+        matches!(self, Self::SubGrid | Self::NBody)
+    }
+}
+
+/// `.npy` cubes of `cells` a side, both in one unit of mass. For several redshifts, give lists.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GridFiles {
+    /// The mass of all matter in each cell.
+    pub matter: OneOrMore<FilePath>,
+    /// The mass of the haloes in each cell.
+    pub halo: OneOrMore<FilePath>,
+}
+
+/// The files of one run, whose box, redshift and cosmology the spec must state. For several redshifts, give lists.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReionYugaFiles {
+    /// The particles: `output.nbody_*`.
+    pub snapshot: OneOrMore<FilePath>,
+    /// The haloes: `halo_catalogue_*`.
+    pub catalogue: OneOrMore<FilePath>,
 }
 
 /// The unit of a file's or a simulator's values.
@@ -147,11 +188,15 @@ impl Signal {
     /// Its parameters, unless they are whatever the spec declares.
     pub fn parameters(&self, cosmology: Cosmology) -> Option<Vec<Declared>> {
         match self {
-            Self::ExcursionSet(_) => Some(vec![
-                Declared::new("zeta", "", Domain::Positive),
-                Declared::new("M_min", "M☉", Domain::Positive),
-                Declared::new("R_mfp", "Mpc", Domain::Positive).or(20.0),
-            ]),
+            Self::ExcursionSet(ExcursionSet { halos, .. }) => {
+                let m_min = Declared::new("M_min", "M☉", Domain::Positive);
+                let declared = [
+                    Some(Declared::new("zeta", "", Domain::Positive)),
+                    (!matches!(halos, Halos::Grids(_))).then_some(m_min),
+                    Some(Declared::new("R_mfp", "Mpc", Domain::Positive).or(20.0)),
+                ];
+                Some(declared.into_iter().flatten().collect())
+            }
             _ => self.formula(cosmology).map(|formula| formula.parameters()),
         }
     }

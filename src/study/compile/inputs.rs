@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::boxes::Universe;
 use crate::engine::{Hash, Hashed};
 use crate::files::spectra::{self, Wanted};
 use crate::files::{FileError, Table, antennas};
@@ -41,6 +42,8 @@ pub struct Inputs {
     pub axis: KeyedAxis,
     /// A `table` signal's rows and, at each redshift, its spectra.
     pub table: Option<(Given, Vec<Library>)>,
+    /// An `excursion-set` signal's box at each redshift.
+    pub boxes: Vec<Universe>,
     /// The hashes of a command's `depends`.
     pub depends: Vec<Hash>,
     /// Every parameter but the products.
@@ -56,7 +59,7 @@ fn at(key: &str) -> impl Fn(FileError) -> Fault {
 impl Inputs {
     pub fn read(cell: &Cell, files: &mut Files) -> Result<Self, Fault> {
         let spec = &cell.spec;
-        let (mut table, mut depends) = (None, Vec::new());
+        let (mut table, mut boxes, mut depends) = (None, Vec::new(), Vec::new());
         match &spec.signal {
             Signal::Table(settings) => {
                 let libraries = settings
@@ -68,6 +71,7 @@ impl Inputs {
                     .map_err(at("signal.path"))?;
                 table = Some((library_columns(cell, &libraries)?, libraries));
             }
+            Signal::ExcursionSet(settings) => boxes = Universe::all(spec, settings, files)?,
             Signal::Command(command) => {
                 depends = command
                     .depends
@@ -110,7 +114,7 @@ impl Inputs {
             ))
         });
         let tests = tests.collect::<Result<_, _>>()?;
-        Ok(Self { axis, table, depends, priors, training, tests })
+        Ok(Self { axis, table, boxes, depends, priors, training, tests })
     }
 }
 
@@ -236,7 +240,7 @@ fn library_columns(cell: &Cell, libraries: &[Library]) -> Result<Given, Fault> {
 }
 
 /// The table of `simulate --parameters`. It needs a column for each parameter that varies, and may have one for any other.
-pub fn given_parameters(cell: &Cell, path: &Path) -> Result<Given, SpecError> {
+pub fn given_parameters(cell: &Cell, inputs: &mut Inputs, path: &Path) -> Result<Given, SpecError> {
     let (spec, refuse) = (&cell.spec, |message: String| SpecError {
         place: "--parameters".to_owned(),
         message,
@@ -265,10 +269,22 @@ pub fn given_parameters(cell: &Cell, path: &Path) -> Result<Given, SpecError> {
     };
     let names =
         cell.roles.signal.iter().chain(of_corruptions.iter().map(|declared| &declared.name));
-    let columns = names
+    let columns: Named<_> = names
         .filter(|name| spec.parameters[*name].varies() || table.has(name))
         .map(column)
         .collect::<Result<_, _>>()?;
+    if let Some(universe) = inputs.boxes.first() {
+        let values = |name| columns.position(name).map_or(&[][..], |index| &columns.0[index].1);
+        for (row, &m_min) in values("M_min").iter().enumerate() {
+            universe.check_m_min(m_min).map_err(|error| {
+                refuse(format!("{}: in row {row} (counted from 0), {error}", path.display()))
+            })?;
+        }
+        // The estimate of memory goes by the longest mean free path.
+        if let Some(longest) = values("R_mfp").iter().copied().reduce(f64::max) {
+            inputs.priors.insert("R_mfp".to_owned(), Prior::Fixed(longest));
+        }
+    }
     Ok(Given { rows: table.rows(), columns })
 }
 
@@ -361,6 +377,13 @@ fn instrument(
             })
         }
         Some(Noise::Interferometer(settings)) => {
+            let campaign = settings.campaign();
+            for &z in &axis.redshifts {
+                campaign.check_reach(&cosmology, z, axis.span()).map_err(|cause| {
+                    Fault::new(format!("{key}.noise"), cause)
+                        .help("change `axis`, or the noise's `wedge` or `bandwidth`")
+                })?;
+            }
             layout = Some(Hashed::of(read_layout(
                 &format!("{key}.noise.array"),
                 &mut settings.array,

@@ -1,5 +1,6 @@
 //! Turns cells and trials into stages. Stages with the same settings and inputs are one stage.
 
+mod boxes;
 mod builder;
 mod checks;
 mod dataset;
@@ -197,8 +198,10 @@ pub fn simulation(
 ) -> Result<Simulation, SpecError> {
     let cell = &experiment.cells[0];
     let (mut builder, trial) = (Builder::default(), trial as u64);
-    let inputs = Inputs::read(cell, &mut Files::default()).map_err(|fault| cell.error(fault))?;
-    let given = parameters.map(|path| inputs::given_parameters(cell, path)).transpose()?;
+    let mut inputs =
+        Inputs::read(cell, &mut Files::default()).map_err(|fault| cell.error(fault))?;
+    let given =
+        parameters.map(|path| inputs::given_parameters(cell, &mut inputs, path)).transpose()?;
     builder.enter(&[], trial);
     let mut trial = Trial {
         builder: &mut builder,

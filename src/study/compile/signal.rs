@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Trial;
-use super::dataset::{TEST, TRAINING, label};
+use super::dataset::label;
 use crate::engine::{Port, ROWS, StageId};
-use crate::physics::reionisation::{Volume, spectrum, subgrid};
 use crate::spec::Fault;
-use crate::spec::sections::{Command, ExcursionSet, Signal};
+use crate::spec::sections::{Command, Signal};
 use crate::study::stages::command::{Batches, Call, Gather, SPECTRA};
 use crate::study::stages::excursion::{
-    DENSITY, Density, Ionise, NEUTRAL_FRACTION, POWER, SLICE, ShellSignal, WAVENUMBERS,
+    NEUTRAL_FRACTION, POWER, SLICE, ShellSignal, WAVENUMBERS,
 };
 use crate::study::stages::signal::FormulaSignal;
 use crate::study::stages::table::TableSignal;
@@ -122,64 +121,5 @@ impl Trial<'_> {
         };
         let calls = (0..rows).step_by(block).map(call).collect();
         Ok(self.add(&name, Gather { calls, block, rows, width: self.inputs.axis.width() }))
-    }
-
-    /// The stage that gives the shells' spectra at each redshift.
-    fn boxes(
-        &mut self,
-        test: &str,
-        settings: &ExcursionSet,
-        rows: usize,
-        own_density: bool,
-        parameters: &Named<Column>,
-    ) -> Result<Vec<StageId>, Fault> {
-        let (span, largest) = (<[f64; 2]>::from(self.inputs.axis.span()), |name: &str| {
-            self.inputs.priors[name].bounds()[1]
-        });
-        let (heaviest, longest_path, mut stages) = (largest("M_min"), largest("R_mfp"), Vec::new());
-        for &redshift in settings.redshift.all() {
-            let volume = Volume {
-                cosmology: self.spec.background(),
-                redshift,
-                side: settings.side.value(),
-                cells: settings.cells,
-            };
-            spectrum::check_range(&volume, span).map_err(|error| {
-                Fault::new("axis", error)
-                    .help("narrow the axis, or change `signal.box` or `signal.cells`")
-            })?;
-            subgrid::check_m_min(&volume, heaviest)
-                .map_err(|error| Fault::new("parameters.M_min", error))?;
-            let channels = self.inputs.axis.values.len();
-            self.note(format!(
-                "The {channels} channels are interpolated from {} independent shells of the box.",
-                spectrum::independent_shells(&volume, span)
-            ));
-            if !own_density {
-                self.note("Tests and training share one density field, so the scores leave out cosmic variance. A test with `own_density = true` includes it.".to_owned());
-            }
-            let (name, purpose) = if own_density {
-                (label("density", test), TEST)
-            } else {
-                (label("density", ""), TRAINING)
-            };
-            let density = self
-                .add(
-                    &self.at_redshift(name, redshift),
-                    Density { signal: volume, seed: self.seed, purpose },
-                )
-                .output(DENSITY);
-            let task = Ionise {
-                signal: volume,
-                space: settings.space,
-                density,
-                span,
-                rows,
-                parameters: parameters.clone(),
-                longest_path,
-            };
-            stages.push(self.add(&self.at_redshift(label("signal/shells", test), redshift), task));
-        }
-        Ok(stages)
     }
 }

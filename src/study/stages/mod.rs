@@ -10,6 +10,7 @@ pub mod export;
 pub mod fisher;
 pub mod gallery;
 pub mod instrument;
+pub mod nbody;
 pub mod report;
 pub mod sample;
 pub mod scale;
