@@ -205,7 +205,8 @@ impl Campaign {
     ) -> Result<(), String> {
         let (step, modes) = self.parallel_modes(cosmology.depth_per_frequency(z));
         let least = if self.wedge == Wedge::Moderate { HORIZON_BUFFER * cosmology.h } else { 0.0 };
-        let (from, to) = (((least / step).ceil().max(1.0) - 0.5) * step, (modes as f64 + 0.5) * step);
+        let (from, to) =
+            (((least / step).ceil().max(1.0) - 0.5) * step, (modes as f64 + 0.5) * step);
         if from <= lowest && highest <= to {
             return Ok(());
         }

@@ -5,8 +5,8 @@ use crate::physics::corruptions::interferometer::{Mode, Preset};
 use crate::physics::reionisation::{self, Space, nbody};
 use crate::spec::error::{Fault, refuse};
 use crate::spec::sections::{
-    Array, AxisSettings, Corruptions, ExcursionSet, Halos, Interferometer, MODEL_ERROR, Noise, OneOrMore, Signal, Spec,
-    ValueUnit,
+    Array, AxisSettings, Corruptions, ExcursionSet, Halos, Interferometer, MODEL_ERROR, Noise,
+    OneOrMore, Signal, Spec, ValueUnit,
 };
 
 const REDSHIFTS: std::ops::RangeInclusive<f64> = 0.1..=50.0;

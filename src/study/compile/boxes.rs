@@ -27,7 +27,11 @@ enum Route {
 
 impl Universe {
     /// The box at each redshift, with its files checked.
-    pub fn all(spec: &Spec, settings: &ExcursionSet, files: &mut Files) -> Result<Vec<Self>, Fault> {
+    pub fn all(
+        spec: &Spec,
+        settings: &ExcursionSet,
+        files: &mut Files,
+    ) -> Result<Vec<Self>, Fault> {
         let universe = |(index, &redshift): (usize, &f64)| {
             let (side, cells) = (settings.side.value(), settings.cells);
             let volume = Volume { cosmology: spec.background(), redshift, side, cells };
@@ -117,7 +121,9 @@ impl Trial<'_> {
             })?;
             let masses = inputs.priors.get("M_min").into_iter().flat_map(|prior| prior.bounds());
             for m_min in masses {
-                universe.check_m_min(m_min).map_err(|error| Fault::new("parameters.M_min", error))?;
+                universe
+                    .check_m_min(m_min)
+                    .map_err(|error| Fault::new("parameters.M_min", error))?;
             }
             self.note(format!(
                 "The {} channels are interpolated from {} independent shells of the box.",

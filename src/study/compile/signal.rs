@@ -8,9 +8,7 @@ use crate::engine::{Port, ROWS, StageId};
 use crate::spec::Fault;
 use crate::spec::sections::{Command, Signal};
 use crate::study::stages::command::{Batches, Call, Gather, SPECTRA};
-use crate::study::stages::excursion::{
-    NEUTRAL_FRACTION, POWER, SLICE, ShellSignal, WAVENUMBERS,
-};
+use crate::study::stages::excursion::{NEUTRAL_FRACTION, POWER, SLICE, ShellSignal, WAVENUMBERS};
 use crate::study::stages::signal::FormulaSignal;
 use crate::study::stages::table::TableSignal;
 use crate::study::values::{Column, Named, Seed};

@@ -64,11 +64,24 @@ impl Task for Density {
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub enum Matter {
-    SubGrid { density: Port },
+    SubGrid {
+        density: Port,
+    },
     /// The particles' positions and velocities, and the haloes' sizes and positions.
-    NBody { particles: [Port; 2], halos: [Port; 2], count: u64 },
-    Grids { matter: KeyedFile, halo: KeyedFile },
-    ReionYuga { snapshot: KeyedFile, catalogue: KeyedFile, count: u64 },
+    NBody {
+        particles: [Port; 2],
+        halos: [Port; 2],
+        count: u64,
+    },
+    Grids {
+        matter: KeyedFile,
+        halo: KeyedFile,
+    },
+    ReionYuga {
+        snapshot: KeyedFile,
+        catalogue: KeyedFile,
+        count: u64,
+    },
 }
 
 impl Matter {
@@ -109,7 +122,9 @@ impl Ionise {
         let progress = |done, total| context.progress(done, total, "");
         let around_haloes = |structure: Structure| {
             let spectra = resolved::spectra(volume, structure, space, &shells, design, &progress)?;
-            with_slice(volume, design, spectra, |row| resolved::neutral_field(volume, structure, row))
+            with_slice(volume, design, spectra, |row| {
+                resolved::neutral_field(volume, structure, row)
+            })
         };
         match &self.matter {
             Matter::SubGrid { density } => {
@@ -119,7 +134,9 @@ impl Ionise {
                 subgrid::spectra(volume, density.view(), space, &shells, design, &progress)
                     .and_then(|spectra| with_slice(volume, design, spectra, field))
             }
-            Matter::NBody { particles: [positions, velocities], halos: [sizes, centres], .. } => {
+            Matter::NBody {
+                particles: [positions, velocities], halos: [sizes, centres], ..
+            } => {
                 let (positions, velocities) =
                     (context.numbers(positions)?, context.numbers(velocities)?);
                 let haloes =
@@ -151,7 +168,8 @@ fn with_slice<E>(
         .min_by(|a, b| from_half(a).total_cmp(&from_half(b)))
         .expect("a design has rows");
     let field = neutral_field(design[shown])?;
-    let (plane, kept) = (field.index_axis(Axis(2), 0), spread_indices(volume.cells, MAX_SLICE_SIDE));
+    let (plane, kept) =
+        (field.index_axis(Axis(2), 0), spread_indices(volume.cells, MAX_SLICE_SIDE));
     let line = |&x: &usize| {
         kept.iter().map(|&y| (f64::from(plane[[x, y]]) * 100.0).round() / 100.0).collect()
     };
@@ -200,7 +218,8 @@ impl Task for Ionise {
                 columns.map(|column| column.map_or(0.0, |column| parameters[[row, column]]));
             Sources { zeta, m_min, r_mfp }
         };
-        let (spectra, slice) = self.ionise(context, &Vec::from_iter((0..self.rows).map(sources)))?;
+        let (spectra, slice) =
+            self.ionise(context, &Vec::from_iter((0..self.rows).map(sources)))?;
         let outputs = Outputs::default()
             .numbers(WAVENUMBERS, &spectra.k)
             .numbers(POWER, &spectra.power.iter().copied().collect::<Vec<_>>());

@@ -83,6 +83,9 @@ impl Task for FindHaloes {
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let haloes = friends::find_haloes(&context.numbers(&self.positions)?);
-        Outputs::default().numbers(SIZES, &haloes.sizes).numbers(POSITIONS, &haloes.positions).done()
+        Outputs::default()
+            .numbers(SIZES, &haloes.sizes)
+            .numbers(POSITIONS, &haloes.positions)
+            .done()
     }
 }
