@@ -134,6 +134,11 @@ impl Situation {
         self.redrawable
     }
 
+    /// Whether the inputs' noise is drawn in an instrument's bins, and not in each channel.
+    pub fn has_binned_noise(&self) -> bool {
+        self.power && self.noise
+    }
+
     /// Whether `emulated = "auto"` tries an emulator with this many training signals.
     pub fn tries_emulator(&self, signals: usize) -> bool {
         (64..FEW_SIGNALS).contains(&signals)

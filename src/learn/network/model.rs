@@ -93,12 +93,15 @@ impl Network {
     pub(super) fn random(shapes: &[Shape], init: Init, stream: Stream) -> Self {
         let draw = |(index, &shape): (usize, &Shape)| {
             let mut dense = Dense::zeros(shape);
+            if init == Init::ZeroEnds && (shape.closes_block || index + 1 == shapes.len()) {
+                return dense;
+            }
             let mut generator = stream.row(index as u64);
             let limit = (6.0 / (shape.inputs + shape.outputs) as f64).sqrt();
             let mut values = vec![0.0; shape.outputs];
             for row in 0..shape.inputs {
                 let scale = match init {
-                    Init::Glorot => {
+                    Init::Glorot | Init::ZeroEnds => {
                         values.fill_with(|| 2.0 * uniform(&mut generator) - 1.0);
                         limit
                     }

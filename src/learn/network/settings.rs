@@ -52,6 +52,9 @@ pub enum Init {
     Glorot,
     /// Normal, with a standard deviation of 0.05.
     Normal,
+    /// As `glorot`, but zero in the output layer and in the second product of each residual block,
+    /// so that a network of any depth starts calm.
+    ZeroEnds,
 }
 
 /// What a point estimate minimises.

@@ -31,10 +31,11 @@ pub(super) enum Sizes {
     Kept,
 }
 
-/// The step that projects on the components of `rows`, with its tensors.
+/// The step that projects on the components of `rows`, with its tensors. An automatic count stops at `most`.
 pub(super) fn fit(
     rows: &Array2<f64>,
     count: Components,
+    most: Option<usize>,
     sizes: Sizes,
 ) -> Result<(Step, Vec<ArrayD<f64>>), ScaleError> {
     let available = rows.ncols().min(rows.nrows() - 1).max(1);
@@ -66,6 +67,7 @@ pub(super) fn fit(
             (useful.count().min(wanted), DAMPING_WITHOUT_NOISE)
         }
     };
+    let kept = most.filter(|_| count == Components::Auto).map_or(kept, |most| kept.min(most));
     let damping = match sizes {
         Sizes::Equal { damping } => Some(damping.unwrap_or(default_damping)),
         Sizes::Kept => None,

@@ -15,6 +15,8 @@ const SAMPLE_ROWS: usize = 4096;
 const SAMPLE_BLOCKS: usize = 64;
 /// Blocks whose moments are held at once.
 const BLOCKS_AT_A_TIME: usize = 64;
+/// Beside zeros, values this far below a channel's largest are rounding errors of zero.
+const DUST: f64 = 1e-12;
 
 pub(super) fn chain(
     scalings: &[Scaling],
@@ -55,10 +57,15 @@ struct Fitter<'a> {
 
 impl Fitter<'_> {
     fn fit(&mut self, scaling: Scaling, context: &Context) -> Result<(), ScaleError> {
+        let most = context.measurements;
         match scaling {
             Scaling::Log => {
                 let floor = floor(self.sample()?);
                 self.push(Operation::Log, floor.len(), vec![floor.into_dyn()])
+            }
+            Scaling::Asinh => {
+                let softening = softening(self.sample()?);
+                self.push(Operation::Asinh, softening.len(), vec![softening.into_dyn()])
             }
             Scaling::RemovePowerLaw => {
                 let floor = floor(self.sample()?);
@@ -84,19 +91,24 @@ impl Fitter<'_> {
             Scaling::StandardPerSpectrum => {
                 self.push(Operation::StandardPerSpectrum, self.width()?, Vec::new())
             }
-            Scaling::Whiten => self.project(Components::Auto, Sizes::Equal { damping: None }),
+            Scaling::Whiten => self.project(Components::Auto, most, Sizes::Equal { damping: None }),
             Scaling::WhitenWith(with) => {
-                self.project(with.whiten, Sizes::Equal { damping: with.damping })
+                self.project(with.whiten, most, Sizes::Equal { damping: with.damping })
             }
-            Scaling::PrincipalComponents => self.project(Components::Auto, Sizes::Kept),
+            Scaling::PrincipalComponents => self.project(Components::Auto, most, Sizes::Kept),
             Scaling::PrincipalComponentsWith(with) => {
-                self.project(with.principal_components, Sizes::Kept)
+                self.project(with.principal_components, most, Sizes::Kept)
             }
         }
     }
 
-    fn project(&mut self, count: Components, sizes: Sizes) -> Result<(), ScaleError> {
-        let (step, tensors) = components::fit(self.sample()?, count, sizes)?;
+    fn project(
+        &mut self,
+        count: Components,
+        most: Option<usize>,
+        sizes: Sizes,
+    ) -> Result<(), ScaleError> {
+        let (step, tensors) = components::fit(self.sample()?, count, most, sizes)?;
         self.push_step(step, tensors)
     }
 
@@ -208,8 +220,6 @@ impl Fitter<'_> {
 /// Where training rows hold zeros it is just below the other values, so that those rows are no
 /// outliers. Elsewhere it is far below, so that it clips no row that the sample left out.
 fn floor(rows: &Array2<f64>) -> Array1<f64> {
-    // Beside zeros, values this far below a channel's largest are rounding errors of zero.
-    const DUST: f64 = 1e-12;
     let largest = rows.fold_axis(Axis(0), 0.0, |most: &f64, &x| if x > *most { x } else { *most });
     let mut least = largest.clone();
     let mut has_zero = Array1::from_elem(rows.ncols(), false);
@@ -222,6 +232,20 @@ fn floor(rows: &Array2<f64>) -> Array1<f64> {
     ndarray::Zip::from(&least)
         .and(&has_zero)
         .map_collect(|least, &zero| (least * if zero { 0.5 } else { 1e-6 }).max(f64::MIN_POSITIVE))
+}
+
+/// A tenth of the median size of each channel's values that are not zero, or 1 if all are.
+fn softening(rows: &Array2<f64>) -> Array1<f64> {
+    rows.map_axis(Axis(0), |channel| {
+        let largest = channel.fold(0.0, |most: f64, x| most.max(x.abs()));
+        let mut sizes: Vec<_> =
+            channel.iter().map(|x| x.abs()).filter(|size| *size > DUST * largest).collect();
+        match sizes.len() {
+            0 => 1.0,
+            count => (0.1 * *sizes.select_nth_unstable_by(count / 2, f64::total_cmp).1)
+                .max(f64::MIN_POSITIVE),
+        }
+    })
 }
 
 /// An orthonormal basis of `a + b ln k` in each segment.

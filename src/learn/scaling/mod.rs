@@ -34,6 +34,9 @@ pub struct Context<'a> {
     pub segments: usize,
     /// Terms, one a row, whose span is removed before the first step.
     pub project_out: Option<ArrayView2<'a, f64>>,
+    /// The number of bins in which noise is drawn, if the channels only interpolate those draws.
+    /// Further components would be free of noise, as no real measurement is, so "auto" omits them.
+    pub measurements: Option<usize>,
 }
 
 /// Why rows cannot be scaled. Rows count from zero within the block given.

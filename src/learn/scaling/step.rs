@@ -19,6 +19,8 @@ pub enum Operation {
     Identity,
     /// `log10(maximum(x, floor))`
     Log,
+    /// `arcsinh(x / softening)`
+    Asinh,
     /// `(x - offset) * scale`. A constant channel has scale 0, and turns back into its offset.
     Affine,
     /// `(x - x.min()) / ptp(x)`, or zeros for a flat row.
@@ -38,6 +40,7 @@ impl Operation {
         match self {
             Self::Identity | Self::MinMaxPerSpectrum | Self::StandardPerSpectrum => &[],
             Self::Log => &["floor"],
+            Self::Asinh => &["softening"],
             Self::Affine => &["offset", "scale"],
             Self::Components => &["offset", "matrix", "inverse"],
             Self::ProjectOut => &["basis"],
@@ -96,7 +99,8 @@ impl Fitted {
                     array.shape()
                 ));
             }
-            if array.iter().any(|x| !x.is_finite() || (name == "floor" && *x < f64::MIN_POSITIVE)) {
+            let is_positive = matches!(name, "floor" | "softening");
+            if array.iter().any(|x| !x.is_finite() || (is_positive && *x < f64::MIN_POSITIVE)) {
                 return Err(format!("its `{name}` holds an impossible value"));
             }
             if let Ok(matrix) = array.view().into_dimensionality::<Ix2>() {
@@ -142,6 +146,16 @@ impl Fitted {
         }
         match operation {
             Operation::Identity | Operation::Log => {}
+            Operation::Asinh => combine(
+                &mut rows,
+                self.vector(0),
+                #[inline(always)]
+                |x, softening| {
+                    // The limit keeps the square finite.
+                    let size = (x / softening).abs().min(1e150);
+                    ln(size + (size * size + 1.0).sqrt()).copysign(x)
+                },
+            ),
             Operation::Affine => {
                 combine(&mut rows, self.vector(0), |x, offset| x - offset);
                 combine(&mut rows, self.vector(1), |x, scale| x * scale);
@@ -175,6 +189,12 @@ impl Fitted {
                 self.vector(0),
                 #[inline(always)]
                 |y, _| exp(y * LN_10),
+            ),
+            Operation::Asinh => combine(
+                &mut rows,
+                self.vector(0),
+                #[inline(always)]
+                |y, softening| 0.5 * softening * (exp(y) - exp(-y)),
             ),
             Operation::Affine => {
                 combine(

@@ -155,7 +155,8 @@ fn terms_and_power_laws_are_removed() {
     assert!(close(&out, &Array2::zeros((6, 12)), 1e-12));
 
     // Two power laws end to end, the first times a wiggle that no line in ln k can absorb.
-    let context = Context { coordinates: Some(&[1.0, 2.0, 4.0]), segments: 2, project_out: None };
+    let context =
+        Context { coordinates: Some(&[1.0, 2.0, 4.0]), segments: 2, ..Context::default() };
     let rows = array![[exp(0.1), 4.0 * exp(-0.2), 16.0 * exp(0.1), 8.0, 4.0, 2.0]];
     let out = fit_in(context, &[RemovePowerLaw], &rows).unwrap().transform(rows.view()).unwrap();
     assert!(close(&out, &array![[0.1, -0.8, 1.6, 0.0, 0.0, 0.0]], 1e-13));

@@ -76,6 +76,17 @@ pub enum NoiseLevel {
     },
 }
 
+impl NoiseLevel {
+    /// How many of an instrument's bins lie on the axis, if noise is drawn in them: at least one a redshift.
+    pub fn drawn_bins(&self, axis: &Axis) -> Option<usize> {
+        let Self::Bins { bins, apply: Apply::Draw, .. } = self else { return None };
+        let (from, to) = axis.span();
+        let within =
+            |bins: &Vec<Bin>| bins.iter().filter(|bin| (from..=to).contains(&bin.k)).count();
+        Some(bins.iter().map(|bins| within(bins).max(1)).sum())
+    }
+}
+
 /// Noise, ready for one axis.
 pub struct Noise {
     /// The 1σ thermal noise in each channel; for a radiometer, per kelvin of system temperature.

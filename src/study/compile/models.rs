@@ -320,6 +320,8 @@ impl Trial<'_> {
                     marginalise: self.spec.corruptions.foreground.clone().filter(|foreground| {
                         side == 0 && is_spectrum && foreground.is_marginalised()
                     }),
+                    binned: (side == 0 && situation.has_binned_noise())
+                        .then(|| data.observing.clone()),
                     key: format!("{key}.{}", ["input_scaling", "target_scaling"][side]),
                 };
             Ok::<_, Fault>(ScalerPorts::of(self.add(

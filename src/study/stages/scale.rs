@@ -10,7 +10,7 @@ use crate::learn::scaling::{self, Blocks, ScaleError, Scaler, Scaling, Step};
 use crate::physics::corruptions::foreground::Foreground;
 use crate::study::examples::{Examples, Piece, Reader, pieces};
 use crate::study::model::Tensors;
-use crate::study::observing::KeyedAxis;
+use crate::study::observing::{KeyedAxis, Observing};
 
 const STEPS: &str = "steps";
 const TENSORS: &str = "tensors";
@@ -27,6 +27,9 @@ pub struct Scale {
     pub axis: Option<KeyedAxis>,
     /// A foreground whose terms are projected out first.
     pub marginalise: Option<Foreground>,
+    /// How the side is observed, if its noise may be drawn in an instrument's bins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binned: Option<Observing>,
     /// The key of the spec that gives `scaling`, for messages.
     #[serde(skip)]
     pub key: String,
@@ -88,10 +91,12 @@ impl Task for Scale {
             .as_ref()
             .zip(coordinates)
             .and_then(|(foreground, frequencies)| foreground.terms(frequencies));
+        let setup = self.binned.as_ref().map(|observing| observing.setup(context)).transpose()?;
         let about = scaling::Context {
             coordinates,
             segments: self.axis.as_ref().map_or(1, |axis| axis.segments()),
             project_out: terms.as_ref().map(|array| array.view()),
+            measurements: setup.and_then(|setup| setup.noise?.drawn_bins(&setup.axis)),
         };
         let scaler = Scaler::fit(&self.scaling, &about, &rows).map_err(|error| {
             rows.failure.get().cloned().unwrap_or_else(|| advise(&error, &self.key))
