@@ -1,6 +1,7 @@
 //! The command line: one file for each command, arguments in and text out.
 
 mod cache;
+mod cancel;
 mod check;
 mod diff;
 mod graph;
@@ -13,6 +14,9 @@ mod progress;
 mod run;
 mod session;
 mod simulate;
+mod status;
+mod submit;
+mod task;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -64,6 +68,15 @@ enum Command {
     /// Look after the cache
     #[command(subcommand)]
     Cache(cache::Command),
+    /// Run what is missing on a Slurm cluster
+    Submit(submit::Arguments),
+    /// Say how far a submitted spec is
+    Status(status::Arguments),
+    /// Cancel a submitted spec's jobs
+    Cancel(status::Arguments),
+    /// Run one job of a submission
+    #[command(hide = true)]
+    Task(task::Arguments),
     /// Print the JSON Schema of a spec
     Schema,
     /// Print shell completions
@@ -142,6 +155,10 @@ pub fn main() -> ExitCode {
         Command::Lock(arguments) => lock::write(&arguments, &global),
         Command::Verify(arguments) => lock::verify(&arguments, &global),
         Command::Cache(command) => cache::execute(&command, &global),
+        Command::Submit(arguments) => submit::execute(&arguments, &global),
+        Command::Status(arguments) => status::execute(&arguments, &global),
+        Command::Cancel(arguments) => cancel::execute(&arguments, &global),
+        Command::Task(arguments) => task::execute(&arguments, &global),
         Command::Schema => emit(schema::published()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -9,7 +9,8 @@ use crate::engine::cache::Cache;
 use crate::engine::{Limits, machine};
 use crate::numerics::simd::{CAP_VARIABLE, CAPS};
 use crate::numerics::units::{Quantity, Size};
-use crate::spec::{Experiment, SpecError};
+use crate::spec::sections::Signal;
+use crate::spec::{Experiment, Fault, SpecError};
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
@@ -36,7 +37,7 @@ pub struct Global {
     pub cache_budget: Quantity<Size>,
     /// The cores to use [default: all that this process may]
     #[arg(long, short, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    jobs: Option<u16>,
+    pub jobs: Option<u16>,
     /// The memory that stages may share [default: what is available]
     #[arg(
         long,
@@ -45,7 +46,7 @@ pub struct Global {
         env = "SPINFLIP_MEMORY",
         hide_env_values = true
     )]
-    memory: Option<Quantity<Size>>,
+    pub memory: Option<Quantity<Size>>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -116,16 +117,16 @@ impl SpecChoice {
     /// Loads a spec that is about to be run.
     pub fn load_to_run(&self) -> Result<Experiment, SpecError> {
         let experiment = self.load()?;
-        match experiment
-            .cells
-            .iter()
-            .find(|cell| matches!(cell.spec.signal, crate::spec::sections::Signal::Command(_)))
-        {
-            Some(cell) if !self.allow_commands => Err(cell.error(
-                crate::spec::Fault::new("signal.run", "the spec runs a program")
-                    .help("if you trust it, pass --allow-commands"),
-            )),
-            _ => Ok(experiment),
-        }
+        permit(&experiment, self.allow_commands).map(|()| experiment)
+    }
+}
+
+/// Refuses a spec that runs a program, unless that is allowed.
+pub fn permit(experiment: &Experiment, allow_commands: bool) -> Result<(), SpecError> {
+    match experiment.cells.iter().find(|cell| matches!(cell.spec.signal, Signal::Command(_))) {
+        Some(cell) if !allow_commands => Err(cell.error(
+            Fault::new("signal.run", "the spec runs a program").help("if you trust it, pass --allow-commands"),
+        )),
+        _ => Ok(()),
     }
 }

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::options::{Global, SpecChoice};
+use super::session::Share;
 use super::{Failure, Outcome, count, emit, emit_json, session, tell};
 use crate::engine::Status;
 use crate::engine::cache::Cache;
 use crate::engine::publish::Destination;
+use crate::spec::Experiment;
 use crate::study::Study;
 
 #[derive(clap::Args)]
@@ -47,14 +49,23 @@ pub fn claim<'a>(
     Ok(destination)
 }
 
+/// Where a spec's results go.
+pub fn folder(out: Option<&Path>, experiment: &Experiment) -> PathBuf {
+    out.map_or_else(|| Path::new("results").join(experiment.name()), Path::to_owned)
+}
+
 pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
-    let (experiment, cache) = (arguments.spec.load_to_run()?, global.open_cache());
-    let study = Study::compile(&experiment)?;
-    let folder =
-        arguments.out.clone().unwrap_or_else(|| Path::new("results").join(experiment.name()));
-    let destination = claim(&folder, arguments.out.is_some(), &experiment.path, &cache)?;
+    let (experiment, out) = (arguments.spec.load_to_run()?, arguments.out.as_deref());
+    let (study, folder) = (Study::compile(&experiment)?, folder(out, &experiment));
+    complete(&study, &experiment.path, &folder, out.is_some(), &Share::whole(), global)
+}
+
+/// Runs what is missing of its share, writes the results and prints the scores.
+pub fn complete(study: &Study, spec: &Path, folder: &Path, named: bool, share: &Share, global: &Global) -> Outcome {
+    let cache = global.open_cache();
+    let destination = claim(folder, named, spec, &cache)?;
     let finished =
-        session::execute(&study.graph, &[study.report], &experiment.path, &cache, global, |run| {
+        session::execute_share(&study.graph, &[study.report], share, spec, &cache, global, |run| {
             let (files, summary) = (study.files(run)?, study.summary(run)?);
             Ok((destination.publish(run, &files)?, summary))
         })?;

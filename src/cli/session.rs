@@ -1,6 +1,6 @@
 //! Runs a graph for a command: checks that it fits, listens for signals and keeps the history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -54,6 +54,30 @@ pub fn shortage(graph: &Graph, needs: Needs, cache: &Cache, limits: Limits) -> O
     (growth > free).then(|| format!("the cache {} needs about {needed} more, and its disk has {available} free; free some space, or lower --cache-budget", cache.root().display()))
 }
 
+/// Fails with the [`shortage`], if there is one.
+pub fn require_room(graph: &Graph, needs: Needs, cache: &Cache, limits: Limits) -> Result<(), Failure> {
+    match shortage(graph, needs, cache, limits) {
+        Some(cause) if needs.memory > limits.memory => Err(Failure::Input(cause)),
+        Some(cause) => Err(Failure::Other(cause)),
+        None => Ok(()),
+    }
+}
+
+/// What falls to one process.
+pub struct Share {
+    /// The stages that other jobs compute.
+    pub elsewhere: HashSet<StageId>,
+    /// Tasks leave the history to the final job, since they would overwrite each other's.
+    pub keeps_history: bool,
+}
+
+impl Share {
+    /// Everything.
+    pub fn whole() -> Self {
+        Self { elsewhere: HashSet::new(), keeps_history: true }
+    }
+}
+
 /// A run that has ended.
 pub struct Finished<T> {
     pub outcomes: BTreeMap<StageId, Outcome>,
@@ -69,29 +93,35 @@ pub fn execute<T>(
     global: &Global,
     finish: impl Fn(&Run) -> engine::Result<T>,
 ) -> Result<Finished<T>, Failure> {
+    execute_share(graph, goals, &Share::whole(), spec, cache, global, finish)
+}
+
+/// [`execute`], for one of several jobs.
+pub fn execute_share<T>(
+    graph: &Graph,
+    goals: &[StageId],
+    share: &Share,
+    spec: &Path,
+    cache: &Cache,
+    global: &Global,
+    finish: impl Fn(&Run) -> engine::Result<T>,
+) -> Result<Finished<T>, Failure> {
     let (history, limits, needed) =
         (History::open(cache, spec)?, global.limits(), graph.needed_for(goals));
+    let own = || needed.iter().copied().filter(|id| !share.elsewhere.contains(id));
     // Only a graph that would not fit as a whole is worth planning first.
-    if shortage(graph, Needs::of(graph, needed.iter().copied()), cache, limits).is_some() {
+    if shortage(graph, Needs::of(graph, own()), cache, limits).is_some() {
         let steps = plan(graph, cache, &history)?;
-        let missing =
-            needed.iter().copied().filter(|id| steps[id.index()].prospect != Prospect::Cached);
-        let needs = Needs::of(graph, missing);
-        if let Some(cause) = shortage(graph, needs, cache, limits) {
-            return Err(if needs.memory > limits.memory {
-                Failure::Input(cause)
-            } else {
-                Failure::Other(cause)
-            });
-        }
+        let missing = own().filter(|id| steps[id.index()].prospect != Prospect::Cached);
+        require_room(graph, Needs::of(graph, missing), cache, limits)?;
     }
     stop_on_signals()?;
     let progress = Progress::new(graph, needed.len(), global.quiet);
-    let run = Run::new(graph, cache, &history, &progress, limits, &STOP);
+    let run = Run::new(graph, cache, &history, &progress, limits, &STOP, &share.elsewhere);
     let (result, outcomes) = (run.execute(goals, finish), run.outcomes());
     progress.close();
     // The history only explains reruns, so a cache that is read-only still gives results.
-    if let Err(error) = history.save(graph, &outcomes)
+    if share.keeps_history && let Err(error) = history.save(graph, &outcomes)
         && result.is_ok()
     {
         tell(format_args!("warning: {error}"));

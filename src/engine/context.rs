@@ -56,6 +56,17 @@ impl<'a> Context<'a> {
         self.run.proceed()
     }
 
+    /// Fails if a file has changed since it was hashed. A stage that reads one calls this afterwards.
+    pub fn check_sources(&self) -> Result<()> {
+        match self.run.graph.sources.iter().find(|source| !source.is_unchanged()) {
+            Some(source) => Err(Error::Storage(format!(
+                "{} changed during the run, and nothing made from it since was kept; run again",
+                source.path.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The cores that this stage may use now: its own and its share of the idle ones.
     pub fn threads(&self) -> usize {
         (self.run.limits.jobs / self.run.busy.load(Ordering::Relaxed).max(1)).max(1)

@@ -8,7 +8,7 @@ use petgraph::visit::{Dfs, Reversed};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Hash, Profile, Task};
+use super::{Hash, Profile, Source, Task};
 
 /// A stage's place in its graph. Inputs always come before the stages that read them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -98,6 +98,8 @@ impl Stage {
 /// Stages, each joined to those whose outputs it reads.
 #[derive(Default)]
 pub struct Graph {
+    /// The files whose hashes are among its settings.
+    pub sources: Vec<Source>,
     dag: DiGraph<Stage, (), usize>,
     by_structure: HashMap<Hash, StageId>,
 }

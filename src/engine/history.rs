@@ -64,11 +64,7 @@ impl<'a> History<'a> {
 
     /// Protects what is stored from now on against cleaning, until a whole run of this spec is saved.
     pub fn hold(&self) -> Result<()> {
-        let write = || match self.cache.read_sealed::<PathBuf>(Area::Holds, self.name)? {
-            Some(_) => Ok(()),
-            None => self.cache.write_sealed(Area::Holds, self.name, &self.journal.spec),
-        };
-        self.held.get_or_init(write).clone()
+        self.held.get_or_init(|| self.cache.hold(self.name, &self.journal.spec)).clone()
     }
 
     fn entries(&self) -> &BTreeMap<String, Entry> {

@@ -1,6 +1,7 @@
 //! What this machine has room for.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use sysinfo::System;
 
@@ -12,11 +13,11 @@ pub fn available_memory() -> u64 {
         .cgroup_limits()
         .map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
     // Slurm's limit sits on a nested control group, but it is also announced, in MiB.
-    let job = std::env::var("SLURM_MEM_PER_NODE")
-        .ok()
-        .and_then(|size| size.parse::<u64>().ok())
-        .filter(|&size| size > 0);
-    system.available_memory().min(allowed).min(job.map_or(u64::MAX, |size| size << 20))
+    let announced = |name| std::env::var(name).ok()?.parse::<u64>().ok().filter(|&size| size > 0);
+    let job = announced("SLURM_MEM_PER_NODE").or_else(|| {
+        announced("SLURM_MEM_PER_CPU")?.checked_mul(announced("SLURM_CPUS_ON_NODE")?)
+    });
+    system.available_memory().min(allowed).min(job.map_or(u64::MAX, |size| size.saturating_mul(1 << 20)))
 }
 
 /// The free space on the disk that holds, or will hold, `path`.
@@ -37,8 +38,14 @@ fn host() -> String {
     super::Hash::of(rustix::system::uname().nodename().to_bytes()).short()
 }
 
-/// Whether the process with this [`process_name`] is known to be over. One on another host never is.
-pub fn has_ended(name: &str) -> bool {
+/// Whether a file that begins with a [`process_name`], and was last written to then, has lost its writer.
+pub fn is_abandoned(name: &str, written: SystemTime) -> bool {
+    const LONGEST_WRITE: Duration = Duration::from_secs(24 * 3600);
+    has_ended(name) || written.elapsed().is_ok_and(|age| age > LONGEST_WRITE)
+}
+
+/// Whether a process is known to be over. One on another host never is.
+fn has_ended(name: &str) -> bool {
     let mut parts = name.split('-');
     let process = (parts.next() == Some(&host())).then(|| parts.next()?.parse().ok()).flatten();
     let process = process.filter(|&id: &i32| id > 0).and_then(rustix::process::Pid::from_raw);

@@ -14,6 +14,8 @@ pub mod plan;
 pub mod publish;
 mod run;
 mod schedule;
+pub mod slurm;
+mod source;
 mod task;
 
 pub use context::{Context, Rows};
@@ -21,4 +23,5 @@ pub use graph::{Graph, Port, Stage, StageId};
 pub use hash::{Hash, Hashed};
 pub use history::{History, changes, flatten};
 pub use run::{Limits, Observer, Outcome, Run, Status};
+pub use source::Source;
 pub use task::{BLOCK_ROWS, Error, Outputs, Profile, ROWS, Result, Task, Work, block_range};

@@ -34,7 +34,8 @@ pub struct Step {
     pub key: Option<Hash>,
     /// Why it would run.
     pub reason: String,
-    record: Option<Arc<Record>>,
+    /// Its outputs' hashes, if it is cached.
+    pub record: Option<Arc<Record>>,
 }
 
 /// A step for every stage of the graph, in its order.

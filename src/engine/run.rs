@@ -1,6 +1,6 @@
 //! One run of a graph: finds each stage in the cache or computes it, and rebuilds outputs that are gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, RwLock};
@@ -82,6 +82,8 @@ pub struct Run<'a> {
     pub(super) observer: &'a dyn Observer,
     pub(super) limits: Limits,
     stop: &'a AtomicBool,
+    /// Stages that other processes were to compute.
+    elsewhere: &'a HashSet<StageId>,
     /// Set when storage fails, which ends the run as an interruption does.
     fatal: std::sync::OnceLock<Error>,
     stale: AtomicBool,
@@ -93,7 +95,7 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// Prepares a run, which ends early once `stop` is set.
+    /// Prepares a run, which ends early once `stop` is set. A stage among `elsewhere` fails unless it has a record.
     pub fn new(
         graph: &'a Graph,
         cache: &'a Cache,
@@ -101,6 +103,7 @@ impl<'a> Run<'a> {
         observer: &'a dyn Observer,
         limits: Limits,
         stop: &'a AtomicBool,
+        elsewhere: &'a HashSet<StageId>,
     ) -> Self {
         let recent = RECENT_BYTES.min(limits.memory / 8);
         Self {
@@ -110,6 +113,7 @@ impl<'a> Run<'a> {
             observer,
             limits: Limits { memory: limits.memory - recent - recent / 4, ..limits },
             stop,
+            elsewhere,
             fatal: std::sync::OnceLock::new(),
             stale: AtomicBool::new(false),
             busy: AtomicUsize::new(0),
@@ -254,6 +258,9 @@ impl<'a> Run<'a> {
                 .map(|record| (Status::Cached, String::new(), record)))
         };
         let result = cached().transpose().unwrap_or_else(|| {
+            if self.elsewhere.contains(&id) {
+                return Err(Error::Failed("the task that was to run it did not finish it".to_owned()));
+            }
             let _admitted = admit(key);
             // While this waited, a stage with the same key may have ended.
             cached().transpose().unwrap_or_else(|| {

@@ -24,7 +24,7 @@ pub enum Error {
     /// The stage cannot be done with these settings and inputs. Other stages go on.
     #[error("{0}")]
     Failed(String),
-    /// The cache or the results folder cannot be used, which ends the run.
+    /// The cache, the results folder or an input file cannot be used, which ends the run.
     #[error("{0}")]
     Storage(String),
     /// An input was rebuilt to other bytes, so the stage needs a new key.

@@ -18,6 +18,10 @@ const QUOTED_CHARACTERS: usize = 120;
 
 /// Reads a spec file.
 pub fn read(path: &Path) -> io::Result<String> {
+    // Opening a pipe that nothing writes to would wait for ever.
+    if !std::fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     let mut text = String::new();
     match std::fs::File::open(path)?.take(MOST_BYTES + 1).read_to_string(&mut text)? as u64 {
         0..=MOST_BYTES => Ok(text),

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::document::Node;
+pub use self::document::read;
 pub use self::error::{Fault, SpecError, suggestion};
 pub use self::resolve::Roles;
 use self::sections::Spec;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ndarray::{Array2, s};
 
-use crate::engine::{Hash, Hashed};
+use crate::engine::{Hash, Hashed, Source};
 use crate::files::npy::RowReader;
 use crate::files::spectra::{self, Wanted};
 use crate::files::{FileError, Table};
@@ -63,6 +63,7 @@ pub struct Library {
 #[derive(Default)]
 pub struct Files {
     hashes: HashMap<PathBuf, Hash>,
+    pub sources: Vec<Source>,
     libraries: HashMap<(PathBuf, String), Library>,
     /// The hash of each file by its name in the spec, for the results.
     pub listed: BTreeMap<String, String>,
@@ -80,7 +81,9 @@ impl Files {
         if !std::fs::metadata(&path.location).map_err(unreadable)?.is_file() {
             return Err(FileError::new(&path.location, "is not a regular file"));
         }
-        let hash = Hash::of_file(&path.location).map_err(unreadable)?;
+        let source = Source::read(&path.location).map_err(unreadable)?;
+        let hash = source.hash;
+        self.sources.push(source);
         self.hashes.insert(path.location.clone(), hash);
         let names = (1..).map(|number| {
             if number == 1 {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -11,9 +11,6 @@ use serde::Serialize;
 use super::{Area, Cache, EXTENSION, Record};
 use crate::engine::history::Journal;
 use crate::engine::{Error, Hash, Result, machine};
-
-/// A file still being written after this long has lost its writer.
-const LONGEST_WRITE: Duration = Duration::from_secs(24 * 3600);
 
 /// A count of files and their size.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -30,6 +27,14 @@ pub(super) struct File {
     pub name: Option<Hash>,
     pub bytes: u64,
     pub modified: SystemTime,
+}
+
+impl File {
+    /// Whether this partial file has lost its writer.
+    pub fn is_abandoned(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        machine::is_abandoned(&name, self.modified)
+    }
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
@@ -60,6 +65,11 @@ impl Cache {
         listed.filter_map(ours).collect()
     }
 
+    /// The names of the files in an area.
+    pub fn names(&self, area: Area) -> impl Iterator<Item = Hash> + use<> {
+        self.files(area).into_iter().filter_map(|file| file.name)
+    }
+
     /// The files in each area.
     pub fn usage(&self) -> BTreeMap<Area, Usage> {
         let total = |files: Vec<File>| Usage {
@@ -72,7 +82,7 @@ impl Cache {
     /// Reads every file and returns their number. Damaged ones are removed and named in notices.
     pub fn check(&self) -> Result<usize> {
         let named =
-            |area| self.files(area).into_iter().filter_map(move |file| Some((area, file.name?)));
+            |area| self.names(area).map(move |name| (area, name));
         let files: Vec<_> = Area::ALL.into_iter().flat_map(named).collect();
         files.par_iter().try_for_each(|&(area, name)| self.read(area, name).map(drop))?;
         Ok(files.len())
@@ -85,18 +95,15 @@ impl Cache {
         let now = SystemTime::now();
         let (used, held_since) = if all { (HashSet::new(), None) } else { self.in_use()? };
         let mut removed = Usage::default();
-        // Stamps stay: they say which files of a results folder are spinflip's.
+        // Stamps stay: they say which files of a results folder are spinflip's. Queued jobs need their submission.
         for file in Area::ALL
             .into_iter()
-            .filter(|&area| area != Area::Stamps)
+            .filter(|&area| ![Area::Stamps, Area::Submissions].contains(&area))
             .flat_map(|area| self.files(area))
         {
             let unused = match file.name {
                 Some(name) => !used.contains(&name) && file.modified < held_since.unwrap_or(now),
-                None => {
-                    machine::has_ended(&file.path.file_name().unwrap_or_default().to_string_lossy())
-                        || file.modified + LONGEST_WRITE < now
-                }
+                None => file.is_abandoned(),
             };
             match unused.then(|| fs::remove_file(&file.path)) {
                 Some(Ok(())) => {
@@ -127,7 +134,7 @@ impl Cache {
                 holds.push(since);
             }
         }
-        for name in self.files(Area::Specs).into_iter().filter_map(|file| file.name) {
+        for name in self.names(Area::Specs) {
             let Some(journal) = self
                 .read_sealed::<Journal>(Area::Specs, name)?
                 .filter(|journal| exists(&journal.spec))

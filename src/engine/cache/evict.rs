@@ -8,29 +8,29 @@ use crate::engine::{Hash, Result};
 
 /// Eviction frees this share of the budget, so that it is not needed again at once.
 const HEADROOM: f64 = 0.2;
+/// How often a process measures the cache while it stores a whole budget, since others store too.
+const MEASUREMENTS: u64 = 16;
 
 impl Cache {
-    /// Evicts objects if `incoming` more bytes would pass the budget.
+    /// Evicts objects if `incoming` more bytes would come near the budget.
     pub(super) fn make_room(&self, incoming: u64) -> Result<()> {
-        let mut estimate = self.estimated_size.lock().expect("no holder panics");
-        let size = match *estimate {
-            Some(size) => size,
-            None => self.create().map(|()| self.size()).map_err(|error| self.unwritable(&error))?,
-        };
-        let keep = ((self.budget as f64 * (1.0 - HEADROOM)) as u64).saturating_sub(incoming);
-        // When records alone pass the budget, counting on from `keep` spares a scan per write.
-        *estimate = Some(
-            incoming
-                + if size + incoming > self.budget { self.evict(keep).min(keep) } else { size },
-        );
+        let mut allowance = self.allowance.lock().expect("no holder panics");
+        if let Some(left) = allowance.and_then(|left| left.checked_sub(incoming)) {
+            *allowance = Some(left);
+            return Ok(());
+        }
+        self.create().map_err(|error| self.unwritable(&error))?;
+        let step = self.budget / MEASUREMENTS;
+        if self.size() + incoming + step > self.budget {
+            self.evict(((self.budget as f64 * (1.0 - HEADROOM)) as u64).saturating_sub(incoming));
+        }
+        *allowance = Some(step);
         Ok(())
     }
 
     /// Brings the cache within its budget, if this process has written to it.
     pub fn trim(&self) {
-        if self.estimated_size.lock().expect("no holder panics").is_some()
-            && self.size() > self.budget
-        {
+        if self.allowance.lock().expect("no holder panics").is_some() && self.size() > self.budget {
             self.evict(self.budget);
         }
     }
@@ -39,10 +39,13 @@ impl Cache {
         self.usage().values().map(|usage| usage.bytes).sum()
     }
 
-    /// Removes what is large, old and cheap to recompute, until `keep` bytes remain. Returns the size left.
-    fn evict(&self, keep: u64) -> u64 {
+    /// Removes what is large, old and cheap to recompute, until `keep` bytes remain.
+    fn evict(&self, keep: u64) {
+        for file in self.files(Area::Partial).iter().filter(|file| file.is_abandoned()) {
+            let _ = std::fs::remove_file(&file.path);
+        }
         let mut costs: HashMap<Hash, f64> = HashMap::new();
-        for key in self.files(Area::Records).into_iter().filter_map(|file| file.name) {
+        for key in self.names(Area::Records) {
             if let Ok(Some(record)) = self.read_sealed::<Record>(Area::Records, key) {
                 costs.extend(record.outputs.into_values().map(|hash| (hash, record.seconds)));
             }
@@ -57,11 +60,11 @@ impl Cache {
         });
         let mut size = self.size();
         for file in objects {
-            if size > keep && std::fs::remove_file(&file.path).is_ok() {
+            // A file that another process has just evicted is gone all the same.
+            if size > keep && (std::fs::remove_file(&file.path).is_ok() || !file.path.exists()) {
                 size = size.saturating_sub(file.bytes);
             }
         }
-        size
     }
 }
 

@@ -43,24 +43,27 @@ pub enum Area {
     Holds,
     /// What was last written to each results folder.
     Stamps,
+    /// What was last sent to a cluster, for each spec and results folder.
+    Submissions,
     /// Files being written.
     Partial,
 }
 
 impl Area {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Objects,
         Self::Records,
         Self::Checkpoints,
         Self::Specs,
         Self::Holds,
         Self::Stamps,
+        Self::Submissions,
         Self::Partial,
     ];
 
     /// The folder's name.
     pub fn name(self) -> &'static str {
-        ["objects", "records", "checkpoints", "specs", "holds", "stamps", "partial"][self as usize]
+        ["objects", "records", "checkpoints", "specs", "holds", "stamps", "submissions", "partial"][self as usize]
     }
 }
 
@@ -80,15 +83,15 @@ pub struct Record {
 pub struct Cache {
     root: PathBuf,
     budget: u64,
-    /// The size when last counted plus what this process has stored since.
-    estimated_size: Mutex<Option<u64>>,
+    /// What this process may store before it measures the cache again, once it has written to it.
+    allowance: Mutex<Option<u64>>,
     notices: Mutex<Vec<String>>,
 }
 
 impl Cache {
     /// The cache in `root`, to be kept within `budget` bytes.
     pub fn new(root: PathBuf, budget: u64) -> Self {
-        Self { root, budget, estimated_size: Mutex::new(None), notices: Mutex::default() }
+        Self { root, budget, allowance: Mutex::new(None), notices: Mutex::default() }
     }
 
     /// The folder.
@@ -133,10 +136,12 @@ impl Cache {
         Ok(bytes)
     }
 
-    /// Stores an output and returns its hash.
+    /// Stores an output, unless it is larger than the budget, and returns its hash.
     pub fn store(&self, bytes: &[u8]) -> Result<Hash> {
         let hash = Hash::of(bytes);
-        self.write(Area::Objects, hash, &[bytes])?;
+        if bytes.len() as u64 <= self.budget {
+            self.write(Area::Objects, hash, &[bytes])?;
+        }
         Ok(hash)
     }
 
@@ -149,6 +154,14 @@ impl Cache {
     pub fn write_sealed(&self, area: Area, name: Hash, value: &impl Serialize) -> Result<()> {
         let body = serde_json::to_vec(value).map_err(|error| self.unwritable(&error.into()))?;
         self.seal(area, name, &body)
+    }
+
+    /// Protects what is stored from now on against cleaning, while the hold and the file `owner` exist.
+    pub(super) fn hold(&self, name: Hash, owner: &Path) -> Result<()> {
+        match self.read_sealed::<PathBuf>(Area::Holds, name)? {
+            Some(_) => Ok(()),
+            None => self.write_sealed(Area::Holds, name, &owner),
+        }
     }
 
     /// Writes a file under a first line that holds the format and a hash of its name and content.

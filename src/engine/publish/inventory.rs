@@ -61,14 +61,20 @@ pub(super) struct Stamps {
 }
 
 impl Stamps {
-    pub fn hashes(&self) -> BTreeMap<String, Hash> {
-        self.files.iter().map(|(path, stamp)| (path.clone(), stamp.hash)).collect()
+    /// The files that are still in `folder` as they were written. The user may have made it anew since.
+    pub fn survivors(&self, folder: &Path) -> BTreeMap<String, Hash> {
+        let survives = |(path, stamp): &(&String, &Stamp)| {
+            let path = folder.join(path);
+            Stamp::of(&path, stamp.hash).is_ok_and(|now| now == **stamp)
+                || Stamp::if_intact(&path, stamp.hash, None).is_some()
+        };
+        self.files.iter().filter(survives).map(|(path, stamp)| (path.clone(), stamp.hash)).collect()
     }
 }
 
 /// A file's state when its content was last known.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub struct Stamp {
     hash: Hash,
     bytes: u64,
     pub inode: u64,

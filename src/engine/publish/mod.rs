@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+pub(super) use inventory::Stamp;
+use inventory::Stamps;
 pub use inventory::{MANIFEST, Manifest};
-use inventory::{Stamp, Stamps};
 use swap::Staging;
 
 use super::cache::{Area, Cache, resolve};
@@ -29,16 +30,16 @@ pub enum Content {
 fn check_usable(
     folder: &Path,
     outside: &[&Path],
-    is_known: bool,
+    is_known: impl Fn() -> bool,
 ) -> std::result::Result<Option<Manifest>, String> {
     let refuse = |cause: &str| {
         Err(format!("cannot write results to {}: {cause}; choose another --out", folder.display()))
     };
     // Asked twice, since another process may swap the folder between two looks at it.
     let foreign = || {
-        !is_known
-            && !folder.join(MANIFEST).exists()
+        !folder.join(MANIFEST).exists()
             && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+            && !is_known()
     };
     if outside.iter().any(|inner| resolve(inner).starts_with(resolve(folder))) {
         refuse("the folder is replaced as a whole, and it holds the working folder or the cache")
@@ -49,6 +50,15 @@ fn check_usable(
     } else {
         Manifest::read(folder)
     }
+}
+
+/// A folder where the file `path` belongs, or anything else where one of its folders does.
+fn obstacle(folder: &Path, path: &str) -> Option<PathBuf> {
+    let steps = Path::new(path).ancestors().filter(|step| !step.as_os_str().is_empty());
+    let blocks = |(index, step): &(usize, PathBuf)| {
+        step.symlink_metadata().is_ok_and(|found| found.is_dir() == (*index == 0))
+    };
+    steps.map(|step| folder.join(step)).enumerate().find(blocks).map(|(_, step)| step)
 }
 
 fn in_the_way(path: &Path) -> String {
@@ -68,7 +78,7 @@ pub fn write_folder(
     files: &[(String, Vec<u8>)],
     may_replace: impl Fn(&Manifest) -> bool,
 ) -> std::result::Result<(), String> {
-    let manifest = check_usable(folder, &[Path::new(".")], false)?;
+    let manifest = check_usable(folder, &[Path::new(".")], || false)?;
     if manifest.as_ref().is_some_and(|manifest| !may_replace(manifest)) {
         return Err(format!(
             "{} holds the output of another command; choose another --out",
@@ -82,6 +92,9 @@ pub fn write_folder(
         .find(|(path, _)| !owned.contains_key(path) && folder.join(path).symlink_metadata().is_ok())
     {
         return Err(in_the_way(&folder.join(path)));
+    }
+    if let Some(obstacle) = files.iter().find_map(|(path, _)| obstacle(folder, path)) {
+        return Err(in_the_way(&obstacle));
     }
     swap::clear_abandoned(&destination);
     let write = || {
@@ -113,8 +126,8 @@ impl<'a> Destination<'a> {
     pub fn claim(folder: &'a Path, cache: &'a Cache) -> std::result::Result<Self, String> {
         let stamps_name = Hash::of(cache.relative(folder).as_os_str().as_encoded_bytes());
         let destination = Self { shown: folder, folder: resolve(folder), cache, stamps_name };
-        check_usable(folder, &[Path::new("."), cache.root()], destination.stamps().is_some())
-            .map(|_| destination)
+        let is_known = || destination.stamps().is_some_and(|stamps| !stamps.survivors(folder).is_empty());
+        check_usable(folder, &[Path::new("."), cache.root()], is_known).map(|_| destination)
     }
 
     fn stamps(&self) -> Option<Stamps> {
@@ -141,10 +154,11 @@ impl<'a> Destination<'a> {
         swap::clear_abandoned(&self.folder);
         let (stamps, manifest) =
             (self.stamps(), Manifest::read(&self.folder).map_err(Error::Storage)?);
-        let mut owned = stamps.as_ref().map_or_else(BTreeMap::new, Stamps::hashes);
-        if let Some(manifest) = &manifest {
-            owned.clone_from(&manifest.files);
-        }
+        let owned = match (&manifest, &stamps) {
+            (Some(manifest), _) => manifest.files.clone(),
+            (None, Some(stamps)) => stamps.survivors(&self.folder),
+            (None, None) => BTreeMap::new(),
+        };
 
         let written = fs::metadata(self.cache.path(Area::Stamps, self.stamps_name))
             .and_then(|file| file.modified())
@@ -193,6 +207,9 @@ impl<'a> Destination<'a> {
                 .flatten()
                 .is_some_and(|manifest| manifest.files.contains_key(path))
         };
+        if let Some(obstacle) = obstacle(self.shown, path) {
+            return Err(Error::Storage(in_the_way(&obstacle)));
+        }
         match owned.get(path) {
             Some(&hash) if hash == wanted && self.folder.exists() && !is_array => {
                 self.cache.notice(format!(

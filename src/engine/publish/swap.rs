@@ -1,13 +1,17 @@
 //! Builds a folder beside its destination and swaps it in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
 use super::inventory::{MANIFEST, Manifest, Stamp};
 use crate::engine::cache::in_folder;
 use crate::engine::{Hash, machine};
+
+/// Ends the name of the old folder during a swap in two steps.
+const ASIDE: &str = "-old";
 
 /// A folder being built. Dropping it clears whatever is then in its place.
 pub(super) struct Staging<'a> {
@@ -47,6 +51,12 @@ impl<'a> Staging<'a> {
         })
     }
 
+    /// Keeps a folder as private or as shared as the user made it, where the file system can.
+    fn copy_permissions(&self, name: &Path) {
+        let _ = fs::metadata(self.destination.join(name))
+            .and_then(|old| fs::set_permissions(self.folder.join(name), old.permissions()));
+    }
+
     /// Reuses an unchanged file, unless another process has replaced it since it was stamped.
     pub fn keep(&self, name: &str, stamp: &Stamp) -> bool {
         let kept = self.link(Path::new(name)).is_ok()
@@ -64,12 +74,18 @@ impl<'a> Staging<'a> {
             .flatten()
             .map(|manifest| manifest.files)
             .unwrap_or_default();
+        let listed = owned.keys().chain(current.keys());
+        let own_folders: HashSet<_> = listed.flat_map(|name| Path::new(name).ancestors()).collect();
         for (name, is_folder) in contents(self.destination) {
             if !is_folder && !is_listed(&name, &[owned, &current]) {
                 // Linked first so that they are never out of sight; where that fails, `retire` moves them.
                 let _ = self.link(&name);
+            } else if is_folder && !own_folders.contains(&*name) {
+                fs::create_dir_all(self.folder.join(&name))?;
+                self.copy_permissions(&name);
             }
         }
+        self.copy_permissions(Path::new(""));
         self.replaced.clone_from(owned);
         let mut attempts = 0;
         loop {
@@ -89,7 +105,7 @@ impl<'a> Staging<'a> {
             return Ok(());
         }
         let mut aside = self.folder.clone().into_os_string();
-        aside.push("-old");
+        aside.push(ASIDE);
         fs::rename(self.destination, &aside)?;
         let moved = fs::rename(&self.folder, self.destination);
         if moved.is_ok() || fs::rename(&aside, self.destination).is_err() {
@@ -115,8 +131,15 @@ pub(super) fn clear_abandoned(destination: &Path) {
         .flatten()
         .flatten()
     {
-        if entry.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(machine::has_ended)
-        {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        // Unlike the time of modification, this one moves when a folder is renamed.
+        let changed = |file: fs::Metadata| UNIX_EPOCH + Duration::from_secs(file.ctime().unsigned_abs());
+        let is_abandoned = |writer| entry.metadata().is_ok_and(|file| machine::is_abandoned(writer, changed(file)));
+        if !name.strip_prefix(&prefix).is_some_and(is_abandoned) {
+            continue;
+        }
+        // A kill between the two steps of a swap leaves no destination, and the old folder goes back.
+        if !name.ends_with(ASIDE) || fs::rename(entry.path(), destination).is_err() {
             retire(&entry.path(), destination, &BTreeMap::new());
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::engine::{Graph, StageId, Task};
+use crate::engine::{Graph, Source, StageId, Task};
 use crate::spec::plain_text;
 
 #[derive(Default)]
@@ -38,7 +38,8 @@ impl Builder {
         self.shared.len()
     }
 
-    pub fn finish(mut self) -> Graph {
+    pub fn finish(mut self, sources: Vec<Source>) -> Graph {
+        self.graph.sources = sources;
         let mut taken = HashMap::new();
         for (id, shared) in self.graph.ids().zip(self.shared) {
             let name = &self.graph[id].label;

@@ -187,7 +187,7 @@ pub fn study(experiment: &Experiment) -> Result<Study, SpecError> {
     };
     builder.enter(&[], 0);
     let report = builder.add("report", report);
-    Ok(Study { graph: builder.finish(), report, runs })
+    Ok(Study { graph: builder.finish(files.sources), report, runs })
 }
 
 pub fn simulation(
@@ -196,8 +196,8 @@ pub fn simulation(
     parameters: Option<&Path>,
 ) -> Result<Simulation, SpecError> {
     let cell = &experiment.cells[0];
-    let (mut builder, trial) = (Builder::default(), trial as u64);
-    let inputs = Inputs::read(cell, &mut Files::default()).map_err(|fault| cell.error(fault))?;
+    let (mut builder, mut files, trial) = (Builder::default(), Files::default(), trial as u64);
+    let inputs = Inputs::read(cell, &mut files).map_err(|fault| cell.error(fault))?;
     let given = parameters.map(|path| inputs::given_parameters(cell, path)).transpose()?;
     builder.enter(&[], trial);
     let mut trial = Trial {
@@ -244,7 +244,7 @@ pub fn simulation(
     let arrays = [(SIGNAL_FILE, data.signal), ("observed.npy", data.observed)]
         .map(|(name, port)| (name.to_owned(), Content::Array(npy::header(&shape), port)));
     Ok(Simulation {
-        graph: builder.finish(),
+        graph: builder.finish(files.sources),
         files: tables.into_iter().chain(arrays).collect(),
         shape,
     })

@@ -208,7 +208,10 @@ impl Task for Call {
         std::fs::write(scratch.path().join(AXIS_FILE), axis_table(&self.axis))
             .map_err(unwritable)?;
         match self.simulate(context, scratch.path(), log.try_clone().map_err(unwritable)?)? {
-            Ok(values) => Outputs::default().numbers(SPECTRA, &values).done(),
+            Ok(values) => {
+                context.check_sources()?;
+                Outputs::default().numbers(SPECTRA, &values).done()
+            }
             Err(cause) => {
                 let said = tail(log)
                     .ok()

@@ -48,7 +48,7 @@ impl Task for TableSignal {
         array_profile("signal", 1, self.rows, self.axis.width())
     }
 
-    fn start<'a>(&'a self, _: Context<'a>) -> Result<Work<'a>> {
+    fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let onto = &self.axis.values;
         let make = move |block| {
             let rows = block_range(block, self.rows);
@@ -56,6 +56,7 @@ impl Task for TableSignal {
                 spectra.rows(rows.clone()).map_err(|error| Error::Failed(error.to_string()))
             });
             let tabulated = read.collect::<Result<Vec<_>>>()?;
+            context.check_sources()?;
             let fill = |index: usize, spectrum: &mut [f64]| {
                 for ((spectra, tabulated), segment) in
                     self.spectra.iter().zip(&tabulated).zip(spectrum.chunks_mut(onto.len()))
