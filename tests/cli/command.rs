@@ -88,7 +88,7 @@ fn each_call_gets_its_files_and_a_seed_of_its_own_without_a_shell() {
     let first = calls(&project);
     assert!(
         first.iter().all(|call| call.starts_with("a b; $(touch hacked)|")
-            && call.ends_with("|depth,slope|frequency [MHz] 50.0 ")),
+            && call.ends_with("|depth,slope|frequency [MHz] 50 ")),
         "{first:?}"
     );
     assert!(first[0] != first[1] && first[1] != first[2] && !project.path("own/hacked").exists());
