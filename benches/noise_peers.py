@@ -46,7 +46,7 @@ def time_21cmsense() -> tuple[float, dict[float, float]]:
     spectrum = sense.PowerSpectrum(observation=observation, foreground_model="moderate")
     noise = spectrum.calculate_sensitivity_1d(thermal=True, sample=False).value
     seconds = time.process_time() - start
-    bins = zip(spectrum.k1d.value[:40] * observation.cosmo.h, noise)
+    bins = zip(spectrum.k1d.value[:40] * observation.cosmo.h, noise[:40], strict=True)
     return seconds, {float(k): float(level) for k, level in bins if level < float("inf")}
 
 
@@ -89,7 +89,7 @@ def main() -> None:
     theirs, expected = min(peer_runs, key=lambda run: run[0])
     binary = options.binary.resolve()
     ours, noise = min(time_spinflip(binary, list(expected)) for _ in range(options.repeats))
-    gap = max(abs(level / wanted - 1) for level, wanted in zip(noise, expected.values()))
+    gap = max(abs(a / b - 1) for a, b in zip(noise, expected.values(), strict=True))
     print(f"{'CPU seconds':12}{'21cmSense':>10}{'spinflip':>10}{'ratio':>8}")
     print(f"{'SKA core':12}{theirs:10.2f}{ours:10.3f}{theirs / ours:8.1f}")
     print(f"The noise differs by at most {gap:.2%} over {len(noise)} bins.")
