@@ -17,8 +17,9 @@ import warnings
 from pathlib import Path
 
 REDSHIFT = 9.01
+# This omega_m gives the H(z) of 21cmSense's cosmology, which has neutrinos and radiation.
 SPEC = """
-cosmology = {{ h = 0.6774, omega_m = 0.3075 }}
+cosmology = {{ h = 0.6774, omega_m = 0.30971 }}
 parameters.row = {{}}
 axis = {{ unit = "1/Mpc", values = {k} }}
 signal = {{ model = "table", path = "zeros.csv", redshift = {redshift} }}

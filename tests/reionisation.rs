@@ -56,7 +56,9 @@ fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
 
 #[track_caller]
 fn assert_close(ours: f64, theirs: f64, tolerance: f64) {
-    assert!((ours / theirs - 1.0).abs() <= tolerance, "{ours} against {theirs}");
+    let gap = (ours / theirs - 1.0).abs();
+    println!("line {}: within {gap:.1e}", std::panic::Location::caller().line());
+    assert!(gap <= tolerance, "{ours} against {theirs}");
 }
 
 /// At most 0.01% of the cells may differ by more than 1e-3.

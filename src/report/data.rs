@@ -290,6 +290,8 @@ pub struct Recovery {
     pub error_label: Label,
     /// The error of each of up to [`MAX_POINTS`] test spectra.
     pub errors: Numbers,
+    /// The error of the mean training spectrum on each of them.
+    pub baseline_errors: Numbers,
 }
 
 /// Checks of whether a posterior's intervals can be trusted.

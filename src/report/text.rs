@@ -69,7 +69,7 @@ pub fn symbol(name: &str) -> String {
 pub fn label(label: &Label) -> String {
     match label.unit.as_str() {
         "" => symbol(&label.name),
-        "Msun" => format!("{} [M{SUBSCRIPT}⊙{END}]", symbol(&label.name)),
+        "Msun" | "M☉" => format!("{} [M{SUBSCRIPT}⊙{END}]", symbol(&label.name)),
         unit => format!("{} [{}]", symbol(&label.name), symbol(&unit.replace("mK2", "mK²"))),
     }
 }

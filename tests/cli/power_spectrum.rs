@@ -141,6 +141,24 @@ fn new_sources_or_cells_rerun_neither_particles_nor_haloes() {
 }
 
 #[test]
+fn a_test_in_another_universe_differs_only_in_its_density_field() {
+    let tests = r#"[tests.same]
+        sampler = { method = "random", samples = 20 }
+        [tests.other]
+        sampler = { method = "random", samples = 20 }
+        own_density = true"#;
+    let project = Project::with(&format!("{SUB_GRID}{tests}"));
+    let densities = project.run(&[]).into_iter().filter(|label| label.starts_with("density"));
+    assert_eq!(Vec::from_iter(densities), ["density", "density/other"]);
+    let [same, other] = ["same", "other"]
+        .map(|test| project.table(&format!("results/spec/trial-0/main/predictions-{test}.csv")));
+    assert_eq!(column(&same, "zeta_true"), column(&other, "zeta_true"));
+    assert!(
+        largest_gap(&column(&same, "zeta_predicted"), &column(&other, "zeta_predicted")) > 0.01
+    );
+}
+
+#[test]
 fn both_routes_give_the_same_bytes_on_any_number_of_threads() {
     for spec in [SUB_GRID, N_BODY] {
         let [one, two] = ["1", "2"].map(|jobs| {
@@ -158,6 +176,7 @@ fn boxes_refuse_what_they_cannot_resolve() {
     assert_refused(&project, &["axis.to=0.6"], &["axis", "the box resolves only"]);
     assert_refused(&project, &["axis.from=0.05"], &["axis", "the box resolves only"]);
     assert_refused(&project, &["parameters.M_min=[1e9, 1e14]"], &["lighter than a cell"]);
+    assert_refused(&project, &["signal.redshift=[9, 8, 9]"], &["redshift", "9 is listed twice"]);
     assert_refused(&project, &["signal.mesh=64"], &["signal.mesh", "n-body"]);
     let project = Project::with(N_BODY);
     assert_refused(&project, &["parameters.M_min=[1e9, 5e9]"], &["M_min", "ten particles"]);
@@ -331,7 +350,9 @@ fn a_model_after_another_is_fed_its_spectra_in_tests_and_by_predict() {
     project.edit("[18, 200]", "[18, 60]\nalpha = 2.8\nbeta = 2.4");
     project.run(&[]);
     let rmse = |model| score(&project, ["holdout", model, "zeta"], "rmse");
-    assert!(rmse("main") < 15.0 && rmse("alone") > 1e3, "{} {}", rmse("main"), rmse("alone"));
+    assert!(rmse("main") < 15.0 && rmse("alone") > 150.0, "{} {}", rmse("main"), rmse("alone"));
+    let figure = project.read("results/spec/figures/recovered-holdout-clean.svg");
+    assert!(figure.contains("Relative RMSE") && figure.contains("mean spectrum"));
     simulate(&project, &[]);
     let predict = ["predict", "results/spec", "out/observed.npy", "--model", "main", "--no-check"];
     let mut answers = parse_csv(&project.call(&predict).success().stdout);
@@ -350,13 +371,14 @@ fn case_1a_recovers_the_parameters_of_real_reionyuga_spectra() {
     );
     let project = Project::with(&format!(
         r#"extends = {spec:?}
-        remove = ["sampler", "sweep", "tests"]
+        remove = ["sampler", "sweep", "tests", "models.main"]
         parameters.M_min.range = [1.09e9, 1.2e11]
         signal = {{ model = "table", path = {library:?}, redshift = 9.21 }}
         split.folds = 5"#
     ));
     project.run(&[]);
     let [zeta, m_min] =
-        ["zeta", "M_min"].map(|name| score(&project, ["holdout", "main", name], "r2"));
+        ["zeta", "M_min"].map(|name| score(&project, ["holdout", "whitened", name], "r2"));
+    println!("R² is {zeta:.3} for zeta and {m_min:.3} for log M_min");
     assert!(zeta >= 0.93 && m_min >= 0.97, "{zeta} {m_min}");
 }

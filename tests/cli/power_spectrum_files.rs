@@ -1,11 +1,12 @@
 //! Boxes from a user's own grids, and from ReionYuga's files.
 
-use std::f64::consts::PI;
-
 use spinflip::files::npy;
+use spinflip::physics::cosmology::Cosmology;
+use spinflip::physics::reionisation::Volume;
+use spinflip::physics::reionisation::spectrum::Shells;
 
 use crate::harness::{Project, number, parse_csv, repository};
-use crate::power_spectrum::{N_BODY, assert_refused, largest_gap, simulate};
+use crate::power_spectrum::{assert_refused, largest_gap, simulate};
 
 fn reference(name: &str) -> String {
     repository(&format!("tests/reference/power-spectrum/{name}"))
@@ -74,61 +75,51 @@ fn unsound_grids_are_refused_by_name() {
     assert_refused(&project, &[], &["halo.npy", "cut short"]);
 }
 
-/// The reference particles and their haloes, in the files that ReionYuga writes.
+/// The files of a small run of ReionYuga's own programs.
 fn reionyuga_run() -> Project {
-    let (h, mass) = (0.6704, 1.0895e8 * 0.6704 / 1e10);
-    let mut header = [0; 320];
-    for (at, value) in [(8, 32_768i64), (128, 32_768), (224, 64), (232, 64), (240, 64), (264, 7)] {
-        header[at..at + 8].copy_from_slice(&value.to_le_bytes());
+    let project = Project::with(
+        r#"parameters = { zeta = [23.21, 30], M_min = 1.09e9 }
+        sampler = { method = "grid", points = { zeta = 2 } }
+        axis = { unit = "1/Mpc", values = [6, 12] }
+        [signal]
+        model = "excursion-set"
+        redshift = 7
+        box = "2.24 Mpc"
+        cells = 16
+        space = "redshift"
+        halos = { snapshot = "particles.bin", catalogue = "haloes.bin" }"#,
+    );
+    for (name, theirs) in [("particles.bin", "output.nbody"), ("haloes.bin", "halo_catalogue")] {
+        project.write(name, std::fs::read(reference(&format!("files/{theirs}_7.000"))).unwrap());
     }
-    for (at, value) in [(56, mass), (96, 1.0 / 6.0), (104, 5.0), (176, 4480.0 * h), (200, h)] {
-        header[at..at + 8].copy_from_slice(&f64::to_le_bytes(value));
-    }
-    let file = |blocks: [&[u8]; 2]| {
-        [&header, blocks[0], blocks[1]].map(|block| [b"junk", block, b"junk"].concat()).concat()
-    };
-    let bytes = |values: Vec<f64>| -> Vec<u8> {
-        values.into_iter().flat_map(|value| (value as f32).to_le_bytes()).collect()
-    };
-    let (read, node) = (|name| npy::read(reference(name)).unwrap().into_iter(), 70.0 * h);
-    let positions = bytes(read("particles/positions.npy").map(|x| x * node).collect());
-    let velocities = bytes(read("particles/velocity_z.npy").flat_map(|z| [0.0, 0.0, z]).collect());
-    let haloes = parse_csv(&std::fs::read_to_string(reference("particles/halos.csv")).unwrap());
-    let rows = haloes.iter().flat_map(|row| {
-        let [x, y, z] = ["x", "y", "z"].map(|axis| number(row, axis) * node);
-        [number(row, "particles") * mass, x, y, z, 0.0, 0.0, 0.0]
-    });
-    let project = Project::with(N_BODY);
-    project.edit("\"n-body\"", r#"{ snapshot = "particles.bin", catalogue = "haloes.bin" }"#);
-    project.write("particles.bin", file([&positions, &velocities]));
-    project
-        .write("haloes.bin", file([&(haloes.len() as u64).to_le_bytes(), &bytes(rows.collect())]));
     project
 }
 
 #[test]
 fn reionyugas_files_give_its_neutral_fraction_and_spectrum() {
+    let cosmology = Cosmology::PLANCK_2013;
+    let volume = Volume { cosmology, redshift: 7.0, side: 2.24, cells: 16 };
+    let shells = Shells::covering(&volume, [6.0, 17.0]).unwrap();
+    // Three sizes, and then the neutral particles in each cell. A mean cell holds one particle.
+    let map = std::fs::read(reference("files/HI_maprs_7.000")).unwrap();
+    let (map, brightness) = (map[12..].as_chunks::<4>().0, cosmology.neutral_brightness(7.0));
+    let theirs = shells.power(|x, plane| {
+        for (cell, bytes) in plane.iter_mut().zip(&map[x * 16 * 16..]) {
+            *cell = brightness as f32 * f32::from_le_bytes(*bytes);
+        }
+    });
     let project = reionyuga_run();
-    let read = |name| npy::read(reference(name)).unwrap().mean().unwrap();
-    let theirs = std::fs::read_to_string(reference("particles/pk_redshift_space_nion3.csv"));
-    let bin = &parse_csv(&theirs.unwrap())[7];
-    let k = number(bin, "k_per_mpc");
-    let axis = format!("axis.values=[{k}, 9]");
-    let point = ["parameters.zeta=[3, 4]", "parameters.M_min=1.09e9", "sampler.method=grid"];
-    let ours = simulate(&project, &[&point[..], &[&axis, "signal.space=redshift"]].concat());
-    let neutral = number(&project.table("out/parameters.csv")[0], "x_HI");
-    assert!((neutral - read("particles/xhi_nion3.npy")).abs() < 1e-4);
-    // T₀ at z = 5, and the neutral share of the eight particles in a mean cell. The two programs' bins differ.
-    let brightness = 20.514 * read("particles/hi_redshift_space_nion3.npy") / 8.0;
-    let power = brightness * brightness * k * k * k * number(bin, "p_mpc3") / (2.0 * PI * PI);
-    assert!(largest_gap(&[ours[[0, 0]]], &[power]) < 0.1, "{} against {power}", ours[[0, 0]]);
+    let ours = simulate(&project, &[&format!("axis.values={:?}", &shells.k()[1..6])]);
+    assert!(largest_gap(ours.row(0), &theirs[1..6]) < 1e-4);
+    // As ReionYuga printed it.
+    assert!((number(&project.table("out/parameters.csv")[0], "x_HI") - 0.750_732_4).abs() < 1e-6);
 }
 
 #[test]
 fn truncated_or_mismatched_reionyuga_files_are_refused_by_name() {
     let project = reionyuga_run();
     assert_refused(&project, &["signal.redshift=6"], &["particles.bin", "the redshift is"]);
-    assert_refused(&project, &["signal.box=5 Mpc"], &["particles.bin", "box size"]);
+    assert_refused(&project, &["signal.box=2.5 Mpc"], &["particles.bin", "box size"]);
     assert_refused(&project, &["cosmology.omega_m=0.3"], &["particles.bin", "particle mass"]);
     assert_refused(&project, &["parameters.M_min=1e9"], &["ten particles"]);
     assert_refused(&project, &["signal.halos.snapshot=haloes.bin"], &["not a ReionYuga snapshot"]);

@@ -11,6 +11,8 @@ use crate::power_spectrum::{assert_refused, correlation, largest_gap, simulate};
 
 /// The width of 21cmSense's bins at z = 9.01, in 1/Mpc.
 const STEP: f64 = 0.044_388_336_7;
+/// Its Planck 2015 has neutrinos and radiation. This Ωm gives the same H(z = 9.01) without them.
+const COSMOLOGY: &str = "cosmology = { h = 0.6774, omega_m = 0.30971 }";
 const HERA: &str = "[corruptions.noise]\nmodel = \"interferometer\"\narray = \"hera\"\n";
 
 fn reference(name: &str) -> String {
@@ -24,7 +26,7 @@ fn reference_table(name: &str) -> Vec<Row> {
 /// A library of `rows` flat spectra of one height, seen at these wavenumbers in 21cmSense's cosmology.
 fn flat_library(rows: usize, height: f64, k: &[f64], corruptions: &str) -> Project {
     let project = Project::with(&format!(
-        r#"cosmology = {{ h = 0.6774, omega_m = 0.3075 }}
+        r#"{COSMOLOGY}
         axis = {{ unit = "1/Mpc", values = {k:?} }}
         signal = {{ model = "table", path = "library.csv", redshift = 9.01 }}
         [parameters]
@@ -108,7 +110,7 @@ fn the_foreground_matches_its_table() {
                 rows[0]["alpha"], rows[0]["beta"]
             );
             let project = flat_library(2, 1.0, &k, &foreground);
-            project.edit("cosmology = { h = 0.6774, omega_m = 0.3075 }", "");
+            project.edit(COSMOLOGY, "");
             let gap = largest_gap(added(&project, &[]).row(0), &theirs);
             println!("{window}: within {gap:.1e}");
             assert!(gap < 1e-4, "{window}: {gap}");

@@ -172,7 +172,9 @@ fn noise_style(index: usize) -> Style {
 
 pub fn add_recoveries(page: &mut Page, Detailed { run, tag, origin }: &Detailed) {
     for Evaluation { test, model, recovery, .. } in &run.evaluations {
-        let Some(Recovery { axis, truth, recovered, error_label, errors }) = recovery else {
+        let Some(Recovery { axis, truth, recovered, error_label, errors, baseline_errors }) =
+            recovery
+        else {
             continue;
         };
         let true_style = |colour| Style { opacity: 0.4, weight: 2.2, ..Style::solid(colour) };
@@ -191,21 +193,27 @@ pub fn add_recoveries(page: &mut Page, Detailed { run, tag, origin }: &Detailed)
         let mut panels: Vec<Panel> =
             View::each(axis).filter(|_| !truth.is_empty()).map(panel).collect();
         let errors = &errors[..errors.len().min(MAX_POINTS)];
+        let error_style = Style { weight: 0.6, ..Style::series(0) };
+        let baseline_style = Style { weight: 0.6, opacity: 0.5, pattern: 1, colour: GREY };
         if !errors.is_empty() {
             let y =
                 Axis::new(text::label(error_label)).log(errors.iter().all(|&error| error != 0.0));
             let mut panel = Panel::new("", Axis::new("Test spectrum").whole(), y);
-            let points =
-                errors.iter().enumerate().map(|(index, &error)| (index as f64 + 1.0, error));
-            panel.add(Shape::Markers, Style { weight: 0.6, ..Style::series(0) }, points);
+            for (style, shown) in [(baseline_style, &baseline_errors[..]), (error_style, errors)] {
+                let places = (1..=errors.len()).map(|place| place as f64);
+                panel.add(Shape::Markers, style, places.zip(shown.iter().copied()));
+            }
             panels.push(panel);
         }
         let figure = Figure::grid(panels, 0.75)
             .with_key(Shape::Line, true_style(GREY), "true")
-            .with_key(Shape::Line, recovered_style(GREY), "recovered");
+            .with_key(Shape::Line, recovered_style(GREY), "recovered")
+            .with_key(Shape::Markers, error_style, "model's error")
+            .with_key(Shape::Markers, baseline_style, "mean spectrum's error");
         let (subject, count, caveats) = (subject(model, test), errors.len(), caveats(axis));
         let caption = format!(
-            "Some spectra recovered by {subject}, and its error on {count} test spectra.{caveats}{origin}"
+            "Some spectra recovered by {subject}, and its error on {count} test spectra beside that of \
+             always predicting the mean spectrum.{caveats}{origin}"
         );
         page.figure(
             Section::Recovery,

@@ -353,8 +353,10 @@ impl Maker {
             .collect();
         let errors = self.normal(100).into_iter().map(|n| 0.2 * libm::exp(n));
         let (axis, error_label) = (self.axis(kind), Label::new("Relative RMSE", ""));
+        let errors = self.numbers(errors);
+        let baseline_errors = errors.iter().map(|error| 5.0 * error).collect();
         let recovery =
-            Some(Recovery { axis, truth, recovered, error_label, errors: self.numbers(errors) });
+            Some(Recovery { axis, truth, recovered, error_label, errors, baseline_errors });
         let denoiser = Evaluation {
             model: self.name("denoiser"),
             recovery,

@@ -79,6 +79,10 @@ fn check_signal(signal: &mut Signal, power: bool) -> Result<(), Fault> {
             format!("{redshift} is not from {} to {}", REDSHIFTS.start(), REDSHIFTS.end()),
         );
     }
+    let all = signal.redshifts();
+    if let Some(index) = (1..all.len()).find(|&index| all[..index].contains(&all[index])) {
+        return refuse("signal.redshift", format!("{} is listed twice", all[index]));
+    }
     if !power && !signal.redshifts().is_empty() && !matches!(signal, Signal::ExcursionSet(_)) {
         return refuse(
             "signal.redshift",

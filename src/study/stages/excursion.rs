@@ -170,8 +170,8 @@ fn with_slice<E>(
     let field = neutral_field(design[shown])?;
     let (plane, kept) =
         (field.index_axis(Axis(2), 0), spread_indices(volume.cells, MAX_SLICE_SIDE));
-    let line = |&x: &usize| {
-        kept.iter().map(|&y| (f64::from(plane[[x, y]]) * 100.0).round() / 100.0).collect()
+    let line = |&y: &usize| {
+        kept.iter().map(|&x| (f64::from(plane[[x, y]]) * 100.0).round() / 100.0).collect()
     };
     let Sources { zeta, m_min, .. } = design[shown];
     let mass = if m_min > 0.0 { format!(", M_min = {m_min:.2e} M☉") } else { String::new() };
@@ -205,7 +205,7 @@ impl Task for Ionise {
             seconds: 5e-9 * cube(cells as f64) * self.rows as f64,
             portable: false,
             smaller,
-            ..Profile::light("signal", 1)
+            ..Profile::light("signal", 2)
         }
     }
 

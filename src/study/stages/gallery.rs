@@ -70,7 +70,7 @@ pub struct Gallery {
 
 impl Task for Gallery {
     fn profile(&self) -> Profile {
-        Profile { memory: 128 << 20, disk: 500_000, ..Profile::light("gallery", 1) }
+        Profile { memory: 128 << 20, disk: 500_000, ..Profile::light("gallery", 2) }
     }
 
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
@@ -114,7 +114,7 @@ impl Task for Gallery {
                 .noise()
                 .map(|noise| noise.size(&vec![0.0; axis.width()], &sky));
             gallery.noise.extend(level.map(|level| NamedSpectrum {
-                name: name.to_owned(),
+                name: format!("{name} noise"),
                 values: thinned(axis, &level),
             }));
         }

@@ -158,7 +158,7 @@ impl Task for Report {
         Profile {
             memory: (64 << 20) + (64 << 10) * self.runs.len() as u64,
             disk: 3 << 20,
-            ..Profile::light("report", 1)
+            ..Profile::light("report", 2)
         }
     }
 
@@ -239,16 +239,10 @@ impl Task for Report {
     }
 }
 
-/// Gives a label the unit of its parameter, unless it is of the logarithm.
+/// Gives a label the unit of its parameter, or of the parameter whose logarithm it is.
 pub fn with_unit(label: &mut Label, units: &BTreeMap<String, String>) {
-    match label
-        .name
-        .strip_prefix("log10 ")
-        .and_then(|name| units.get(name).map(|unit| format!("log10 {name}/{unit}")))
-    {
-        Some(name) => label.name = name,
-        None => label.unit = units.get(&label.name).cloned().unwrap_or_default(),
-    }
+    let name = label.name.strip_prefix("log10 ").unwrap_or(&label.name);
+    label.unit = units.get(name).cloned().unwrap_or_default();
 }
 
 impl Report {

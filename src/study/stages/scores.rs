@@ -309,13 +309,15 @@ pub fn of_spectra(answers: &Answers, axis: &Axis) -> Outputs {
             .map(|&index| thinned(axis, row(rows, index)))
             .collect()
     });
-    let errors = shown.iter().filter_map(|&index| answers.errors[index].0[kind]).collect();
+    let [errors, baseline_errors] = [kind, kind + 2]
+        .map(|kind| shown.iter().filter_map(|&index| answers.errors[index].0[kind]).collect());
     let recovery = data::Recovery {
         axis: thinned_axis(axis),
         truth,
         recovered,
         error_label: Label::new(label, ""),
         errors,
+        baseline_errors,
     };
 
     let mut table = CsvWriter::new(["row"].into_iter().chain(SPECTRUM_ERRORS));
