@@ -59,7 +59,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
         (run::claim(out, true, &experiment.path, &cache)?, simulation.shape);
     let size = 16 * rows as u64 * width as u64;
     if let Some(free) = machine::free_disk(out).filter(|&free| free < size) {
-        return Err(Failure::Input(format!(
+        return Err(Failure::Other(format!(
             "{rows} spectra of {width} values need {}, and the disk of {} has {} free",
             readable_size(size),
             out.display(),

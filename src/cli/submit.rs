@@ -10,7 +10,7 @@ use super::options::{Global, SpecChoice};
 use super::{Failure, Outcome, count, emit, emit_json, run, session, status, tell};
 use crate::engine::cache::{Cache, resolve};
 use crate::engine::plan::{Needs, Prospect, plan};
-use crate::engine::slurm::{self, Frozen, Job, Program, Resources, Submission, client};
+use crate::engine::slurm::{self, Frozen, Job, Program, Queued, Resources, Submission, client};
 use crate::engine::{History, Limits, Stage};
 use crate::numerics::units::readable_size;
 use crate::spec::{self, Experiment};
@@ -156,7 +156,10 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     let mut submission = Submission::new(&cache, frozen, Vec::new());
     // The queue is read before the cache, so that a job that ends between the two is seen in one of them.
     if !arguments.dry_run
-        && !client::queue(&submission.job_name).map_err(Failure::Other)?.is_empty()
+        && !client::queue(&submission.job_name)
+            .map_err(Failure::Other)?
+            .iter()
+            .all(Queued::is_ending)
     {
         if Submission::read(&cache, submission.name)?
             .is_none_or(|queued| queued.frozen != submission.frozen)

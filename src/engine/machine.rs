@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use sysinfo::System;
 
 /// The memory that new work can take, in bytes, within any control group's limit.
@@ -40,18 +42,19 @@ fn host() -> String {
     super::Hash::of(rustix::system::uname().nodename().to_bytes()).short()
 }
 
-/// Whether a file that begins with a [`process_name`], and was last written to then, has lost its writer.
+/// Whether a file begins with a [`process_name`] and, last written to then, has lost its writer.
 pub fn is_abandoned(name: &str, written: SystemTime) -> bool {
     const LONGEST_WRITE: Duration = Duration::from_secs(24 * 3600);
-    has_ended(name) || written.elapsed().is_ok_and(|age| age > LONGEST_WRITE)
+    let Some((writers_host, process)) = writer(name) else { return false };
+    // Whether a process on another host is over cannot be asked.
+    let has_ended = writers_host == host() && test_kill_process(process) == Err(Errno::SRCH);
+    has_ended || written.elapsed().is_ok_and(|age| age > LONGEST_WRITE)
 }
 
-/// Whether a process is known to be over. One on another host never is.
-fn has_ended(name: &str) -> bool {
+fn writer(name: &str) -> Option<(&str, Pid)> {
     let mut parts = name.split('-');
-    let process = (parts.next() == Some(&host())).then(|| parts.next()?.parse().ok()).flatten();
-    let process = process.filter(|&id: &i32| id > 0).and_then(rustix::process::Pid::from_raw);
-    process.is_some_and(|process| {
-        rustix::process::test_kill_process(process) == Err(rustix::io::Errno::SRCH)
-    })
+    let is_host = |part: &&str| {
+        part.len() == host().len() && part.bytes().all(|digit| digit.is_ascii_hexdigit())
+    };
+    Some((parts.next().filter(is_host)?, Pid::from_raw(parts.next()?.parse().ok()?)?))
 }

@@ -93,6 +93,11 @@ impl Cache {
     pub fn clean(&self, all: bool) -> Result<Usage> {
         let now = SystemTime::now();
         let (used, held_since) = if all { (HashSet::new(), None) } else { self.in_use()? };
+        if let Some(damage) = self.take_notices().first() {
+            return Err(Error::Storage(format!(
+                "{damage}. It said what is in use, so nothing else was removed; run the specs that matter, then clean again"
+            )));
+        }
         let mut removed = Usage::default();
         // Stamps stay: they say which files of a results folder are spinflip's. Queued jobs need their submission.
         for file in Area::ALL

@@ -22,7 +22,9 @@ impl Cache {
         self.create().map_err(|error| self.unwritable(&error))?;
         let step = self.budget / MEASUREMENTS;
         if self.size() + incoming + step > self.budget {
-            self.evict(((self.budget as f64 * (1.0 - HEADROOM)) as u64).saturating_sub(incoming));
+            let keep = ((self.budget as f64 * (1.0 - HEADROOM)) as u64).saturating_sub(incoming);
+            // One large output must not drive out all the small ones; `trim` weighs it against them.
+            self.evict(keep.max(self.budget / 2));
         }
         *allowance = Some(step);
         Ok(())

@@ -8,7 +8,7 @@ mod evict;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -273,12 +273,15 @@ pub(super) fn in_folder<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> i
 /// The absolute form of a path that need not exist yet, with links followed.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| Path::new("/").join(path));
-    let known = |existing: &Path| {
-        let mut resolved = existing.canonicalize().ok()?;
-        resolved.extend(path.strip_prefix(existing).ok()?);
-        Some(resolved)
+    let step = |mut resolved: PathBuf, part| {
+        if part == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+        }
+        resolved.canonicalize().unwrap_or(resolved)
     };
-    path.ancestors().find_map(known).unwrap_or(path)
+    path.canonicalize().unwrap_or_else(|_| path.components().fold(PathBuf::new(), step))
 }
 
 fn seal_of(format: u32, name: Hash, body: &[u8]) -> Hash {

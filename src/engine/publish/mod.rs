@@ -35,13 +35,14 @@ fn check_usable(
     let refuse = |cause: &str| {
         Err(format!("cannot write results to {}: {cause}; choose another --out", folder.display()))
     };
+    let folder = &resolve(folder);
     // Asked twice, since another process may swap the folder between two looks at it.
     let foreign = || {
         !folder.join(MANIFEST).exists()
             && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
             && !is_known()
     };
-    if outside.iter().any(|inner| resolve(inner).starts_with(resolve(folder))) {
+    if outside.iter().any(|inner| resolve(inner).starts_with(folder)) {
         refuse("the folder is replaced as a whole, and it holds the working folder or the cache")
     } else if folder.exists() && !folder.is_dir() {
         refuse("it is a file")
@@ -175,6 +176,12 @@ impl<'a> Destination<'a> {
                 self.cache.notice(format!(
                     "{} is damaged or missing; writing it again",
                     self.shown.join(MANIFEST).display()
+                ));
+            }
+            if stamps.is_none() && manifest.is_some_and(|manifest| manifest != wanted) {
+                self.cache.notice(format!(
+                    "replacing other results in {}, and this cache does not know which spec wrote them",
+                    self.shown.display()
                 ));
             }
             for (path, hash) in wanted.files.iter().filter(|(path, _)| !intact.contains_key(*path))

@@ -64,6 +64,13 @@ pub struct Queued {
     pub reason: String,
 }
 
+impl Queued {
+    /// Whether it is over but for Slurm's tidying up, as a job is just after it was cancelled.
+    pub fn is_ending(&self) -> bool {
+        self.state == "completing"
+    }
+}
+
 /// This user's jobs of this name, with an entry for each task.
 pub fn queue(name: &str) -> Result<Vec<Queued>, String> {
     let filters =

@@ -10,6 +10,7 @@ mod script;
 mod submission;
 
 pub use bundle::{Bundle, bundle};
+pub use client::Queued;
 pub use resources::Resources;
 pub use script::{Job, jobs};
 pub use submission::{Frozen, Program, Submission};
