@@ -13,6 +13,8 @@ use super::error::{Fault, SpecError};
 
 /// The size of the largest spec file.
 const MOST_BYTES: u64 = 4 << 20;
+/// The longest dotted path to a value, in bytes, which also bounds how deeply values nest.
+const LONGEST_KEY: usize = 256;
 /// How much of a line or value a message quotes.
 const QUOTED_CHARACTERS: usize = 120;
 
@@ -87,7 +89,7 @@ impl Origin {
     }
 }
 
-fn shorten(text: &str) -> String {
+pub(super) fn shorten(text: &str) -> String {
     let mut shown: String = text
         .chars()
         .take(QUOTED_CHARACTERS)
@@ -139,6 +141,12 @@ impl Node {
         let refuse = |shown: &dyn std::fmt::Display, cause: &str| {
             origin.error(format!("{key} = {}: {cause}", shorten(&shown.to_string())), None)
         };
+        if key.len() > LONGEST_KEY {
+            let cause = format!(
+                "a key, with the tables and lists that it is in, may take at most {LONGEST_KEY} bytes"
+            );
+            return Err(origin.error(format!("{}: {cause}", shorten(key)), None));
+        }
         let content = match value.get_ref() {
             DeValue::String(text) => Content::Scalar(text.as_ref().into()),
             DeValue::Boolean(flag) => Content::Scalar((*flag).into()),

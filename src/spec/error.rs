@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::document::shorten;
+
 /// A fault at a key, before it is placed in a file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
@@ -39,7 +41,7 @@ impl Fault {
         };
         Self {
             help: suggestion(name, &names),
-            ..Self::new(key, format!("unknown {what} `{name}`; {allowed}"))
+            ..Self::new(key, format!("unknown {what} `{}`; {allowed}", shorten(name)))
         }
     }
 }

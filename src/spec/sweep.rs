@@ -5,12 +5,18 @@ use serde_json::Value;
 use super::document::{Content, Node};
 use super::error::{Fault, SpecError};
 use super::layers::{self, Assignment};
+use super::sections::Spec;
 use super::{Cell, plain_text, resolve, validate, without_nulls};
+use crate::numerics::units::readable_size;
 
 /// The most combinations of swept values.
 const MOST_CELLS: usize = 10_000;
 /// The most trials of all cells together.
 const MOST_RUNS: usize = 50_000;
+/// The most times that a trained model meets a test, over all cells, trials and folds.
+const MOST_EVALUATIONS: usize = 100_000;
+/// The most text in all cells together, since each holds a whole spec.
+const MOST_EXPANDED_BYTES: usize = 64 << 20;
 
 /// A swept key and its values.
 pub type Axis = (String, Vec<Node>);
@@ -52,6 +58,18 @@ pub fn expand(
 ) -> Result<Vec<Cell>, SpecError> {
     let count: usize = axes.iter().map(|(_, values)| values.len()).product();
     let (mut cells, mut seen, mut runs) = (Vec::<Cell>::new(), std::collections::HashSet::new(), 0);
+    let (base_bytes, mut evaluations) = (base.to_json().to_string().len(), 0);
+    let in_all_cells = |(_, values): &Axis| {
+        let bytes: usize = values.iter().map(|value| value.to_json().to_string().len()).sum();
+        bytes * (count / values.len())
+    };
+    let bytes = count * base_bytes + axes.iter().map(in_all_cells).sum::<usize>();
+    if bytes > MOST_EXPANDED_BYTES {
+        let [bytes, most] = [bytes, MOST_EXPANDED_BYTES].map(|size| readable_size(size as u64));
+        let cause =
+            format!("its {count} cells hold {bytes} of settings, and at most {most} are allowed");
+        return Err(base.locate(Fault::new("sweep", cause)));
+    }
     for index in 0..count {
         let mut stride = count;
         let position = |(_, values): &Axis| {
@@ -83,6 +101,16 @@ pub fn expand(
                 "trials",
                 format!("over all {count} cells, at most {MOST_RUNS} trials are allowed"),
             )));
+        }
+        let Spec { trials, models, split, tests, .. } = &cell.spec;
+        evaluations += trials * models.len() * split.holdouts().len() * (1 + tests.len());
+        if evaluations > MOST_EVALUATIONS {
+            let cause = format!(
+                "cells × trials × folds × models × tests come to {evaluations} or more, and at most {MOST_EVALUATIONS} are allowed"
+            );
+            return Err(
+                cell.error(Fault::new("models", cause).help("split the study into several specs"))
+            );
         }
         cells.push(cell);
     }

@@ -30,6 +30,8 @@ use crate::spec::{Cell, Experiment, Fault, SpecError, plain_text};
 
 /// The most stages in one graph.
 const MOST_STAGES: usize = 1_000_000;
+/// The most channels of all cells together, since each cell holds its own axis.
+const MOST_CELL_CHANNELS: usize = 1 << 26;
 
 /// One trial of one cell, while its stages are added.
 struct Trial<'a> {
@@ -157,6 +159,13 @@ pub fn study(experiment: &Experiment) -> Result<Study, SpecError> {
         experiment.cells.iter().enumerate().zip(cell_folders(&experiment.cells))
     {
         let inputs = Inputs::read(cell, &mut files).map_err(|fault| cell.error(fault))?;
+        let (cells, width) = (experiment.cells.len(), inputs.axis.width());
+        if cells * width > MOST_CELL_CHANNELS {
+            let cause = format!(
+                "{cells} cells of {width} channels are more than the {MOST_CELL_CHANNELS} channels allowed in all"
+            );
+            return Err(cell.error(Fault::new("axis", cause)));
+        }
         for trial in 0..cell.spec.trials as u64 {
             builder.enter(&cell.values, trial);
             let mut trial = Trial {
