@@ -141,9 +141,13 @@ impl Project {
     pub fn command_of(&self, program: &Path, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.path());
-        for variable in
-            ["SPINFLIP_CACHE", "SPINFLIP_CACHE_BUDGET", "SPINFLIP_MEMORY", "SPINFLIP_SIMD"]
-        {
+        for variable in [
+            "SPINFLIP_CACHE",
+            "SPINFLIP_CACHE_BUDGET",
+            "SPINFLIP_MEMORY",
+            "SPINFLIP_PROFILE",
+            "SPINFLIP_SIMD",
+        ] {
             command.env_remove(variable);
         }
         command
