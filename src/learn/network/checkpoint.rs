@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::model::Network;
+use super::soap::Soap;
 use super::stack::Stack;
 use super::{Epoch, Job};
+use crate::numerics::panels::Panels;
 
 /// How far a training has come.
 #[derive(Default, Serialize, Deserialize)]
@@ -37,7 +39,9 @@ fn checksum(job: &Job, network: &Network, state: &[u8]) -> blake3::Hash {
 fn numbers<'a>(stack: &'a mut Stack, best: Option<&'a mut Network>) -> Vec<&'a mut [u8]> {
     let best = best.into_iter().flat_map(|network| &mut network.dense);
     (stack.network.dense.iter_mut().chain(stack.moments.as_flattened_mut()).chain(best))
-        .flat_map(|dense| dense.weights.lines_mut().iter_mut().chain(dense.bias.lines_mut()))
+        .flat_map(|dense| [&mut dense.weights, &mut dense.bias])
+        .chain(stack.soap.iter_mut().flat_map(Soap::state))
+        .flat_map(Panels::lines_mut)
         .map(|line| bytemuck::cast_slice_mut(&mut line.0))
         .collect()
 }

@@ -10,6 +10,7 @@ mod loss;
 mod model;
 mod optimizer;
 mod settings;
+mod soap;
 mod stack;
 mod train;
 

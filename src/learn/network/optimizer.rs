@@ -19,7 +19,8 @@ const FLUSH_INTERVAL: u64 = 64;
 pub struct Update {
     optimizer: Optimizer,
     constants: Constants,
-    flushes: bool,
+    /// The step, counted from zero.
+    pub index: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -53,7 +54,7 @@ impl Update {
         // Adam's moments are stored as plain decaying sums; their factors 1 − β are applied here.
         let total = |beta: f64| (1.0 - libm::pow(beta, step as f64 + 1.0)) / (1.0 - beta);
         let scale = match training.optimizer {
-            Optimizer::Adam => total(training.beta2).sqrt() / total(BETA1),
+            Optimizer::Adam | Optimizer::Soap => total(training.beta2).sqrt() / total(BETA1),
             Optimizer::Adagrad | Optimizer::Sgd => 1.0,
         };
         let constants = Constants {
@@ -63,11 +64,12 @@ impl Update {
             penalty: (2.0 * training.l2) as f32,
             kept: (1.0 - rate * training.weight_decay) as f32,
         };
-        Self {
-            optimizer: training.optimizer,
-            constants,
-            flushes: step.is_multiple_of(FLUSH_INTERVAL),
-        }
+        Self { optimizer: training.optimizer, constants, index: step }
+    }
+
+    /// The penalty's gradient over the weight, and the share of each weight that decay leaves.
+    pub fn shrinking(self) -> [f32; 2] {
+        [self.constants.penalty, self.constants.kept]
     }
 
     /// The same update without penalty or decay.
@@ -80,7 +82,7 @@ impl Update {
     pub fn apply(&self, width: usize, gradients: &[Line], state: [&mut [Line]; 3]) {
         let [weights, sums, squares] = state;
         match self.optimizer {
-            Optimizer::Adam => {
+            Optimizer::Adam | Optimizer::Soap => {
                 Adam(self.constants).apply(width, [gradients], [weights, sums, squares])
             }
             Optimizer::Adagrad => {
@@ -88,7 +90,7 @@ impl Update {
             }
             Optimizer::Sgd => Sgd(self.constants).apply(width, [gradients], [weights]),
         }
-        if self.flushes {
+        if self.index.is_multiple_of(FLUSH_INTERVAL) {
             Flush.apply(width, [], [weights]);
             Flush.apply(width, [], [sums]);
         }

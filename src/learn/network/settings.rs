@@ -32,6 +32,9 @@ pub enum Optimizer {
     Adagrad,
     /// Plain gradient descent, without momentum.
     Sgd,
+    /// SOAP (Vyas et al. 2024): Adam along the principal axes of each layer's gradients. A step costs
+    /// more, and far fewer are needed.
+    Soap,
 }
 
 /// How the learning rate changes after the warm-up.

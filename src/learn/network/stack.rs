@@ -3,8 +3,8 @@
 use super::crew::share;
 use super::model::{CHUNK, Dense, Network, Shape, input, shapes};
 use super::optimizer::Update;
-
-use super::{Activation, Layer};
+use super::soap::{Soap, multiply};
+use super::{Activation, Layer, Optimizer};
 use crate::numerics::lanewise::{Add, Lanewise, Multiply};
 use crate::numerics::matmul::{Left, Product, Selection, TILE, column_sums};
 use crate::numerics::panels::{Line, Panels, Place};
@@ -17,6 +17,8 @@ pub struct Stack {
     pub network: Network,
     /// The optimiser's sums of gradients and of their squares, for each product.
     pub moments: Vec<[Dense; 2]>,
+    /// What SOAP keeps for each product; empty under another optimiser.
+    pub soap: Vec<Soap>,
     /// Each product's output.
     pub values: Vec<Panels>,
     /// For each product, the activation's slopes, which the backward pass turns into the loss's
@@ -27,12 +29,19 @@ pub struct Stack {
 }
 
 /// The bytes that training needs, without the data.
-pub fn training_memory(inputs: usize, layers: &[Layer], outputs: usize, batch: usize) -> u64 {
+pub fn training_memory(
+    inputs: usize,
+    layers: &[Layer],
+    outputs: usize,
+    batch: usize,
+    optimizer: Optimizer,
+) -> u64 {
     let times = |copies: u64, rows, columns| Panels::bytes(rows, columns).saturating_mul(copies);
     let rows = batch.saturating_add(CHUNK);
     // The weights, two moments and the best weights; and all of these again in a checkpoint.
     let product = |Shape { inputs, outputs, .. }| {
-        [times(8, inputs + 1, outputs), times(1, outputs, inputs), times(2, rows, outputs)]
+        let soap = if optimizer == Optimizer::Soap { Soap::memory(inputs, outputs) } else { 0 };
+        [soap, times(8, inputs + 1, outputs), times(1, outputs, inputs), times(2, rows, outputs)]
     };
     // dfdx holds several copies of the outputs and of their gradients.
     let ends = [times(8, rows, outputs)];
@@ -44,10 +53,14 @@ pub fn training_memory(inputs: usize, layers: &[Layer], outputs: usize, batch: u
 }
 
 impl Stack {
-    pub fn new(network: Network, batch: usize) -> Self {
+    pub fn new(network: Network, batch: usize, optimizer: Optimizer) -> Self {
         let shapes = || network.dense.iter().map(|dense| dense.shape);
         Self {
             moments: shapes().map(|shape| [Dense::zeros(shape), Dense::zeros(shape)]).collect(),
+            soap: shapes()
+                .filter(|_| optimizer == Optimizer::Soap)
+                .map(|shape| Soap::new(shape.inputs, shape.outputs))
+                .collect(),
             values: network.workspace(batch),
             deltas: shapes().map(|shape| Panels::zeros(batch, shape.outputs)).collect(),
             transposes: shapes().skip(1).map(|s| Panels::zeros(s.outputs, s.inputs)).collect(),
@@ -97,7 +110,7 @@ impl Stack {
         });
     }
 
-    /// Updates one product's weights a tile at a time, so that their gradient is never stored.
+    /// Updates one product's weights: but for SOAP a tile at a time, so that their gradient is never stored.
     fn update(
         &mut self,
         index: usize,
@@ -109,7 +122,16 @@ impl Stack {
         let (dense, [sums, squares]) = (&mut self.network.dense[index], &mut self.moments[index]);
         let (left, deltas) = (input(examples, &self.values[..index]), &self.deltas[index]);
         let Shape { inputs, outputs, .. } = dense.shape;
-        let pieces = together([&mut dense.weights, &mut sums.weights, &mut squares.weights]);
+        for (place, state) in together([&mut dense.bias, &mut sums.bias, &mut squares.bias]) {
+            let gradient = column_sums(&deltas.panel(place.panel)[..rows]);
+            update.for_biases().apply(place.width, &[gradient], state);
+        }
+        let state = [&mut dense.weights, &mut sums.weights, &mut squares.weights];
+        if let Some(soap) = self.soap.get_mut(index) {
+            multiply(left, true, (deltas, rows), &mut soap.gradient, threaded);
+            return soap.step(update, state, threaded);
+        }
+        let pieces = together(state);
         share(threaded, rows * inputs * outputs, pieces, |(Place { panel, row, width }, state)| {
             let (right, start) = (&deltas.panel(panel)[..rows], &Line::ZERO);
             let [weights, sums, squares] = state.map(|lines| lines.chunks_mut(SLAB));
@@ -122,10 +144,6 @@ impl Stack {
                 update.apply(width, gradient, [weights, sums, squares]);
             }
         });
-        for (place, state) in together([&mut dense.bias, &mut sums.bias, &mut squares.bias]) {
-            let gradient = column_sums(&deltas.panel(place.panel)[..rows]);
-            update.for_biases().apply(place.width, &[gradient], state);
-        }
     }
 }
 

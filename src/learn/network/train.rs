@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
         let network = Network::random(&shapes, training.init, job.stream.named("weights"));
         let batch = training.batch.min(job.source.rows_per_part()).max(1);
         let mut best = (training.patience > 0).then(|| network.clone());
-        let mut stack = Stack::new(network, batch);
+        let mut stack = Stack::new(network, batch, training.optimizer);
         Ok(Self {
             progress: checkpoint::restore(job, &mut stack, best.as_mut()).unwrap_or_default(),
             objective: Objective {

@@ -50,6 +50,7 @@ fn print_digest() {
         (Optimizer::Adam, Head::Mixture { components: 3 }),
         (Optimizer::Adagrad, Head::Point(Loss::RowRms)),
         (Optimizer::Sgd, Head::Point(Loss::MeanSquared)),
+        (Optimizer::Soap, Head::Point(Loss::RowRms)),
     ] {
         let training =
             Training { optimizer, l2: 1e-4, weight_decay: 0.1, clip: 0.1, ..adam(17, 3) };
@@ -73,10 +74,11 @@ fn every_instruction_set_gives_the_same_bits() {
 
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
-    let (layers, training) = ([plain(300, Elu), block(200, Silu)], adam(150, 2));
+    let layers = [plain(300, Elu), block(200, Silu)];
     let (rows, validation) = (examples(1, 400, 130, 3), examples(2, 200, 130, 3));
-    let job = Job { validation: Some(&validation), ..job(&layers, &training, &rows) };
-    for threads in [2, 3] {
+    for (threads, optimizer) in [(2, Optimizer::Adam), (3, Optimizer::Adam), (2, Optimizer::Soap)] {
+        let training = Training { optimizer, ..adam(150, 2) };
+        let job = Job { validation: Some(&validation), ..job(&layers, &training, &rows) };
         assert!(train(&job, &mut Watcher { threads, ..Default::default() }).unwrap() == fit(&job));
     }
 }
@@ -85,9 +87,12 @@ fn any_number_of_threads_gives_the_same_bits() {
 fn resuming_at_any_poll_ends_with_the_same_bits() {
     let training = Training { schedule: Schedule::Cosine, warmup: 0.2, patience: 2, ..adam(16, 4) };
     let (layers, source, validation) = ([block(20, Silu)], parts(50), examples(9, 30, 5, 2));
-    let job = Job { validation: Some(&validation), ..job(&layers, &training, &source) };
-    let unbroken = fit(&job);
-    for stop_at in 0..16 {
+    for (stop_at, optimizer) in
+        (0..16).flat_map(|at| [(at, Optimizer::Adam), (at, Optimizer::Soap)])
+    {
+        let training = Training { optimizer, ..training.clone() };
+        let job = Job { validation: Some(&validation), ..job(&layers, &training, &source) };
+        let unbroken = fit(&job);
         let mut first = Watcher { stop_at: Some(stop_at), ..Default::default() };
         assert_eq!(train(&job, &mut first).err(), Some(TrainError::Stopped));
         let mut second = Watcher::default();
@@ -102,7 +107,7 @@ fn resuming_within_a_part_ends_with_the_same_bits() {
     let (layers, training, rows) = ([plain(8, Tanh)], adam(16, 2), examples(1, 50, 5, 2));
     let job = job(&layers, &training, &rows);
     // Polls within a part depend on the clock, so take the first step by hand.
-    let stack = Stack::new(fit(&Job { training: &adam(16, 0), ..job }).0, 16);
+    let stack = Stack::new(fit(&Job { training: &adam(16, 0), ..job }).0, 16, Optimizer::Adam);
     let stack = Arc::new(Mutex::new(stack));
     let mut generator = job.stream.named("rows").numbered(0).row(0);
     let order = crate::numerics::random::permutation(&mut generator, 50);
@@ -150,6 +155,26 @@ fn each_epoch_visits_every_part_and_a_failed_part_stops_it() {
     let failing = Parts { fails_after: 2, ..parts(20) };
     let result = train(&job(&[], &training, &failing), &mut Watcher::default());
     assert_eq!(result.err(), Some(TrainError::Stopped));
+}
+
+#[test]
+fn soap_gets_much_further_than_adam_in_as_many_steps() {
+    let inputs = examples(1, 512, 5, 2).inputs.clone();
+    let smooth = |(row, i): (usize, usize)| libm::sinf(inputs[[row, i]] - inputs[[row, 4]] / 2.0);
+    let rows = Arc::new(Rows { targets: ndarray::Array2::from_shape_fn((512, 2), smooth), inputs });
+    // The second network is too wide for its middle to be turned.
+    for (layers, gain) in [(vec![plain(24, Silu); 3], 2.0), (vec![plain(520, Silu)], 1.0)] {
+        let [adam, soap] = [Optimizer::Adam, Optimizer::Soap].map(|optimizer| {
+            let training = Training {
+                optimizer,
+                schedule: Schedule::Cosine,
+                learning_rate: 0.01,
+                ..adam(64, 60)
+            };
+            fit(&job(&layers, &training, &rows)).1[59].loss
+        });
+        assert!(gain * soap < adam, "{soap} against {adam}");
+    }
 }
 
 #[test]
