@@ -3,6 +3,7 @@
 mod command;
 mod errors;
 mod harness;
+mod learning;
 mod output;
 mod physics;
 mod power_spectrum;

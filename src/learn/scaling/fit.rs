@@ -234,15 +234,18 @@ fn floor(rows: &Array2<f64>) -> Array1<f64> {
         .map_collect(|least, &zero| (least * if zero { 0.5 } else { 1e-6 }).max(f64::MIN_POSITIVE))
 }
 
-/// A tenth of the median size of each channel's values that are not zero, or 1 if all are.
+/// A share of the median size of each channel's values that are not zero, or 1 if all are.
+///
+/// Where values change sign, those near zero are noise and must not be spread out.
 fn softening(rows: &Array2<f64>) -> Array1<f64> {
     rows.map_axis(Axis(0), |channel| {
+        let share = if channel.iter().any(|x| *x < 0.0) { 0.1 } else { 1e-3 };
         let largest = channel.fold(0.0, |most: f64, x| most.max(x.abs()));
         let mut sizes: Vec<_> =
             channel.iter().map(|x| x.abs()).filter(|size| *size > DUST * largest).collect();
         match sizes.len() {
             0 => 1.0,
-            count => (0.1 * *sizes.select_nth_unstable_by(count / 2, f64::total_cmp).1)
+            count => (share * *sizes.select_nth_unstable_by(count / 2, f64::total_cmp).1)
                 .max(f64::MIN_POSITIVE),
         }
     })

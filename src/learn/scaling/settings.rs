@@ -10,8 +10,8 @@ pub enum Scaling {
     /// The logarithm to base 10. Negative values are refused; zeros are raised to a floor below
     /// the channel's training values.
     Log,
-    /// Like `log` for large values, but linear below a tenth of the channel's median size, so that
-    /// it takes zeros and negative values.
+    /// Like `log` for large values, but takes zeros and negative values. It is linear below a thousandth
+    /// of the channel's median size, or below a tenth if the channel has negative training values.
     Asinh,
     /// Maps each channel's training range to [0, 1].
     MinMax,

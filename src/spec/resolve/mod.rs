@@ -35,6 +35,7 @@ impl Roles {
             spec.axis.unit.is_wavenumber(),
             &spec.corruptions,
             self.sampled.len() > self.sampled_by_signal().len(),
+            self.sampled_by_signal().len(),
         )
     }
 

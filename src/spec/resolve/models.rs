@@ -82,14 +82,14 @@ pub fn complete(spec: &Spec, roles: &Roles, key: &str, given: &Model) -> Result<
     let training =
         model.training.insert(serde_json::from_value(training).expect("both halves are settings"));
     let refuse_at = |field: &str, cause: &str| refuse(format!("{key}.training.{field}"), cause);
-    let (epochs, redraws, emulated) = (
-        training.epochs.and_then(Auto::given),
-        training.redraws.and_then(Auto::given),
-        training.emulated.and_then(Auto::given),
-    );
-    if epochs.is_some_and(|epochs| !(1..=1_000_000).contains(&epochs)) {
-        return refuse_at("epochs", "expected a whole number from 1 to 1000000, or \"auto\"");
-    } else if redraws > Some(10_000) {
+    let (redraws, emulated) =
+        (training.redraws.and_then(Auto::given), training.emulated.and_then(Auto::given));
+    for (field, count) in [("epochs", training.epochs), ("batch", training.batch)] {
+        if count.and_then(Auto::given).is_some_and(|count| !(1..=1_000_000).contains(&count)) {
+            return refuse_at(field, "expected a whole number from 1 to 1000000, or \"auto\"");
+        }
+    }
+    if redraws > Some(10_000) {
         return refuse_at("redraws", "expected a whole number from 0 to 10000, or \"auto\"");
     } else if redraws > Some(0) && emulated == Some(false) && !situation.is_redrawable() {
         return refuse_at(

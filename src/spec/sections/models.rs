@@ -126,9 +126,8 @@ pub struct TrainingSettings {
     /// The decay of Adam's mean squared gradient.
     #[schemars(range(min = 0, max = 0.999_999))]
     pub beta2: Option<f64>,
-    /// The rows in one step.
-    #[schemars(range(min = 1, max = 1_000_000))]
-    pub batch: Option<usize>,
+    /// The rows in one step: from 1 to 1,000,000.
+    pub batch: Option<Auto<usize>>,
     /// The passes over the training rows and all their redraws: from 1 to 1,000,000.
     pub epochs: Option<Auto<usize>>,
     /// Adds this times the sum of squared weights to the loss, as Keras does.
@@ -149,6 +148,6 @@ pub struct TrainingSettings {
     /// How many more times each training signal is used, with fresh corruptions: up to 10,000.
     pub redraws: Option<Auto<usize>>,
     /// Whether redraws also take fresh signals from an emulator of the training rows. `"auto"` trains both ways where
-    /// signals are few, and keeps the model that does better on validation rows.
+    /// signals are sparse and noisy, and keeps the model that does better on validation rows.
     pub emulated: Option<Auto<bool>>,
 }

@@ -240,7 +240,11 @@ impl Trial<'_> {
 
     /// An emulator of the training rows' signals.
     pub(super) fn emulator(&mut self, data: &Dataset, fold: &Fold) -> Result<StageId, Fault> {
-        let emulator = recipe::helper_emulator(self.cell.roles.sampled_by_signal(), fold.sizes[0]);
+        let emulator = recipe::helper_emulator(
+            self.cell.roles.sampled_by_signal(),
+            fold.sizes[0],
+            &self.spec.corruptions,
+        );
         self.model("(emulator)", &self.cell.roles.complete(self.spec, &emulator)?, data, fold)
     }
 
@@ -278,7 +282,7 @@ impl Trial<'_> {
                 Learner::Network {
                     layers: layers.clone(),
                     head: recipe::head(model),
-                    training: situation.concrete(settings, rows * (redraws + 1)),
+                    training: situation.concrete(settings, rows, emulated),
                     redraws,
                     emulated,
                 }

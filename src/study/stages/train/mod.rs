@@ -11,7 +11,7 @@ use self::watch::Watch;
 use super::scale::ScalerPorts;
 use crate::engine::{Context, Error, Outputs, Port, Profile, Result, Task, Work};
 use crate::files::CsvWriter;
-use crate::learn::network::{self, Epoch, Head, Job, Rows, TrainError};
+use crate::learn::network::{self, Epoch, Head, Job, Optimizer, Rows, TrainError};
 use crate::learn::posterior;
 use crate::report::data;
 use crate::spec::sections::Kind;
@@ -66,8 +66,10 @@ impl Task for Train {
                     layers,
                     targets,
                     training.batch.min(rows * (redraws + 1)),
+                    training.optimizer,
                 );
-                let weights = network::training_memory(inputs, layers, targets, 1) / 4;
+                let weights =
+                    network::training_memory(inputs, layers, targets, 1, Optimizer::Adam) / 4;
                 (
                     redraws + 1,
                     own,
