@@ -10,6 +10,7 @@ mod interruption;
 mod keys;
 mod kills;
 mod limits;
+mod learning;
 mod output;
 mod physics;
 mod power_spectrum;
