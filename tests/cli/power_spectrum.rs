@@ -150,6 +150,8 @@ fn a_test_in_another_universe_differs_only_in_its_density_field() {
     let project = Project::with(&format!("{SUB_GRID}{tests}"));
     let densities = project.run(&[]).into_iter().filter(|label| label.starts_with("density"));
     assert_eq!(Vec::from_iter(densities), ["density", "density/other"]);
+    let report = project.read("results/spec/report.html");
+    assert!(report.contains("own bumps") && report.contains("has a field of its own"));
     let [same, other] = ["same", "other"]
         .map(|test| project.table(&format!("results/spec/trial-0/main/predictions-{test}.csv")));
     assert_eq!(column(&same, "zeta_true"), column(&other, "zeta_true"));

@@ -146,18 +146,24 @@ impl Shells {
     }
 
     /// Sums a function of a mode's index and squared length over each shell, mirror images included.
-    fn sum(&self, term: impl Fn([usize; 3], usize) -> f64) -> Vec<f64> {
+    fn sum(&self, term: impl Fn([usize; 3], usize) -> f64 + Sync) -> Vec<f64> {
         let (size, depth, width) = self.fft.shape();
-        let mut sums = vec![0.0; self.k.len()];
-        for x in (0..size).filter(|&x| frequency(x, size).unsigned_abs() < depth) {
-            for (z, y) in ndarray::indices((depth, width)) {
-                let m2 = length_squared([frequency(x, size), frequency(y, width), z as isize]);
-                if let Some(&Some(shell)) = self.by_length.get(m2) {
-                    sums[shell] += term([x, z, y], m2) * if z == 0 { 1.0 } else { 2.0 };
+        let on_plane = |x: usize| {
+            let mut sums = vec![0.0; self.k.len()];
+            for z in 0..depth {
+                let copies = if z == 0 { 1.0 } else { 2.0 };
+                for y in 0..width {
+                    let m2 = length_squared([frequency(x, size), frequency(y, width), z as isize]);
+                    if let Some(&Some(shell)) = self.by_length.get(m2) {
+                        sums[shell] += term([x, z, y], m2) * copies;
+                    }
                 }
             }
-        }
-        sums
+            sums
+        };
+        let within = |&x: &usize| frequency(x, size).unsigned_abs() < depth;
+        let planes: Vec<_> = (0..size).into_par_iter().filter(within).map(on_plane).collect();
+        (0..self.k.len()).map(|shell| planes.iter().map(|sums| sums[shell]).sum()).collect()
     }
 
     fn power_of_modes(&self, modes: &Modes) -> Vec<f64> {

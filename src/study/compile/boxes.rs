@@ -102,6 +102,25 @@ fn route(
     })
 }
 
+/// What scores are worth when the tests lie in the universe of the training rows.
+fn shared_universe(spec: &Spec, settings: &ExcursionSet) -> String {
+    let risk = if spec.corruptions.draws_noise() {
+        ""
+    } else {
+        " Without random noise a model can learn that field's own bumps, and fail in any other universe."
+    };
+    let remedy = match spec.tests.iter().find(|(_, test)| test.own_density) {
+        Some((name, _)) => format!(" Test `{name}` has a field of its own."),
+        None if settings.halos.is_simulated() => {
+            " A test with `own_density = true` has a field of its own.".to_owned()
+        }
+        None => String::new(),
+    };
+    format!(
+        "Tests and training share one density field, so the scores leave out cosmic variance.{risk}{remedy}"
+    )
+}
+
 impl Trial<'_> {
     /// The stage that gives the shells' spectra at each redshift.
     pub(super) fn boxes(
@@ -114,6 +133,7 @@ impl Trial<'_> {
     ) -> Result<Vec<StageId>, Fault> {
         let (inputs, mut stages) = (self.inputs, Vec::new());
         let span = <[f64; 2]>::from(inputs.axis.span());
+        self.note(shared_universe(self.spec, settings));
         for universe @ Universe { volume, .. } in &inputs.boxes {
             spectrum::check_range(volume, span).map_err(|error| {
                 Fault::new("axis", error)
@@ -130,13 +150,6 @@ impl Trial<'_> {
                 inputs.axis.values.len(),
                 spectrum::independent_shells(volume, span)
             ));
-            if !own_density {
-                let remedy = " A test with `own_density = true` includes it.";
-                self.note(format!(
-                    "Tests and training share one density field, so the scores leave out cosmic variance.{}",
-                    if settings.halos.is_simulated() { remedy } else { "" }
-                ));
-            }
             let task = Ionise {
                 signal: *volume,
                 space: settings.space,

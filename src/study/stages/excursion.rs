@@ -205,7 +205,7 @@ impl Task for Ionise {
             seconds: 5e-9 * cube(cells as f64) * self.rows as f64,
             portable: false,
             smaller,
-            ..Profile::light("signal", 2)
+            ..Profile::light("signal", 3)
         }
     }
 
