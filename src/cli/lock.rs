@@ -76,6 +76,7 @@ pub fn verify(arguments: &Arguments, global: &Global) -> Outcome {
         .prefix("spinflip-")
         .tempdir()
         .map_err(|error| Failure::Other(format!("cannot make a temporary cache: {error}")))?;
+    session::SCRATCH.get_or_init(|| scratch.path().to_owned());
     let fresh = compute(
         &experiment,
         &study,

@@ -1,7 +1,8 @@
 //! Runs a graph for a command: checks that it fits, listens for signals and keeps the history.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ use crate::numerics::units::readable_size;
 const GRACE: Duration = Duration::from_millis(600);
 
 static STOP: AtomicBool = AtomicBool::new(false);
+/// A temporary folder that is removed even if the process is cut short, when nothing is dropped.
+pub static SCRATCH: OnceLock<PathBuf> = OnceLock::new();
 
 fn stop_on_signals() -> Result<(), Failure> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])
@@ -29,6 +32,7 @@ fn stop_on_signals() -> Result<(), Failure> {
         STOP.store(true, Ordering::Relaxed);
         std::thread::sleep(GRACE);
         tell(format_args!("error: {}", engine::Error::Interrupted));
+        let _ = SCRATCH.get().map(std::fs::remove_dir_all);
         std::process::exit(1);
     });
     Ok(())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::Instant;
 
 use ndarray::Array2;
@@ -19,8 +19,8 @@ use super::{
 
 /// The most memory spent on keeping recent blocks, and a quarter as much on stored outputs.
 const RECENT_BYTES: u64 = 256 << 20;
-/// How often a run starts over because an output was rebuilt to other bytes.
-const MOST_PASSES: usize = 8;
+/// How often a run starts over because one and the same stage was rebuilt to other bytes.
+const MOST_RESTARTS: usize = 4;
 
 /// The bytes of a stage's outputs, by name.
 type Stored = BTreeMap<String, Arc<Vec<u8>>>;
@@ -86,7 +86,8 @@ pub struct Run<'a> {
     elsewhere: &'a HashSet<StageId>,
     /// Set when storage fails, which ends the run as an interruption does.
     fatal: std::sync::OnceLock<Error>,
-    stale: AtomicBool,
+    /// The stages that were rebuilt to other bytes in this pass.
+    stale: Mutex<HashSet<StageId>>,
     /// The number of stages computing now.
     pub(super) busy: AtomicUsize,
     outcomes: RwLock<BTreeMap<StageId, Outcome>>,
@@ -115,7 +116,7 @@ impl<'a> Run<'a> {
             stop,
             elsewhere,
             fatal: std::sync::OnceLock::new(),
-            stale: AtomicBool::new(false),
+            stale: Mutex::default(),
             busy: AtomicUsize::new(0),
             outcomes: RwLock::default(),
             blocks: Recent::new(recent as usize),
@@ -127,16 +128,19 @@ impl<'a> Run<'a> {
     ///
     /// A stage that fails is no error here: it shows in [`Self::outcomes`].
     pub fn execute<T>(&self, goals: &[StageId], finish: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        let needed = self.graph.needed_for(goals);
-        for _pass in 0..MOST_PASSES {
+        let (needed, mut restarts) = (self.graph.needed_for(goals), BTreeMap::new());
+        let stale = || self.stale.lock().expect("no holder panics");
+        while restarts.values().all(|&count| count < MOST_RESTARTS) {
             schedule::work_through(self, &needed);
-            let result = self.proceed().and_then(|()| {
-                if self.stale.load(Ordering::Relaxed) { Err(Error::Stale) } else { finish(self) }
-            });
+            let is_settled = stale().is_empty();
+            let result = self
+                .proceed()
+                .and_then(|()| if is_settled { finish(self) } else { Err(Error::Stale) });
             self.pass_on_notices();
-            if !self.stale.swap(false, Ordering::Relaxed) || self.proceed().is_err() {
+            if stale().is_empty() || self.proceed().is_err() {
                 return result;
             }
+            stale().drain().for_each(|id| *restarts.entry(id).or_insert(0) += 1);
         }
         Err(Error::Stale)
     }
@@ -210,7 +214,7 @@ impl<'a> Run<'a> {
             "`{}` gave other bytes this time; the stages below it are redone",
             self.graph[id].label
         ));
-        self.stale.store(true, Ordering::Relaxed);
+        self.stale.lock().expect("no holder panics").insert(id);
         Error::Stale
     }
 

@@ -9,6 +9,10 @@ use crate::harness::{Output, Project, SMALL, assert_same_files};
 use crate::power_spectrum::{N_BODY, SUB_GRID, set};
 use crate::running::{Running, has_ended, wait_until};
 
+/// A fit that does not look for signals, and has to be cut short.
+const LONG_FIT: [&str; 2] =
+    ["sampler.samples=3000", "models.main={ kind = \"random-forest\", regressor.trees = 2000 }"];
+
 /// Signals a call that `begin` has brought into the middle of its work.
 fn stops_within_a_second(signal: Signal, begin: impl Fn() -> Running) -> Output {
     let mut times = Vec::new();
@@ -27,12 +31,11 @@ fn stops_within_a_second(signal: Signal, begin: impl Fn() -> Running) -> Output 
 
 #[test]
 fn every_kind_of_long_stage_stops() {
-    let forest = "models.main={ kind = \"random-forest\", regressor.trees = 2000 }";
     // Each has its spec, the stage that comes before the long one, and the long one.
     let stages: [(&str, &[&str], &str, &str); 5] = [
         (SMALL, &["sampler.samples=200000", "axis.channels=4096"], "sample", "signal"),
         (SMALL, &["models.main.training.epochs=1000000"], "scale/main/targets", "train/main"),
-        (SMALL, &["sampler.samples=3000", forest], "scale/main/inputs", "train/main"),
+        (SMALL, &LONG_FIT, "scale/main/inputs", "train/main"),
         (SUB_GRID, &["signal.cells=128", "sampler.points.zeta=2000"], "", "signal"),
         (N_BODY, &["signal.mesh=256", "signal.box=17.92 Mpc", "signal.cells=64"], "", "signal"),
     ];
@@ -67,6 +70,22 @@ fn writing_stops_and_leaves_the_earlier_files() {
     });
     project.call(&simulate).success();
     assert_same_files(&project.files("to"), &before);
+}
+
+#[test]
+fn verify_takes_its_temporary_cache_with_it() {
+    let project = Project::with(SMALL);
+    project.call(&["lock", "spec.toml"]).success();
+    std::fs::create_dir(project.path("temporary")).unwrap();
+    stops_within_a_second(Signal::TERM, || {
+        let mut verify = project.command(&["verify", "spec.toml", "--jobs", "1"]);
+        verify.args(set(&LONG_FIT)).env("TMPDIR", project.path("temporary"));
+        let run = Running::start(verify);
+        run.let_say("ran scale/main/inputs ");
+        run.let_work(20);
+        run
+    });
+    assert_eq!(project.path("temporary").read_dir().unwrap().count(), 0);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use crate::harness::{Output, Project, SMALL};
 #[track_caller]
 fn assert_refused(project: &Project, spec: &str, figures: &[&str]) {
     project.write("spec.toml", spec);
-    let script = "ulimit -v 2097152; ulimit -t 10; exec \"$0\" run spec.toml --jobs 1";
+    let script =
+        "ulimit -v 2097152; ulimit -t 10; exec \"$0\" run spec.toml --jobs 1 --allow-commands";
     let arguments = ["-c", script, env!("CARGO_BIN_EXE_spinflip")];
     let output =
         Output::of(&mut project.command_of("sh".as_ref(), &arguments)).exits(2).says(figures);
@@ -41,7 +42,12 @@ fn the_size_and_nesting_of_a_spec() {
 #[test]
 fn the_size_of_a_study() {
     let models = |count| String::from_iter((0..count).map(|index| format!("[models.m{index}]\n")));
-    let studies: [(String, &[&str]); 6] = [
+    let calls = "model = \"command\"\nrun = [\"true\"]\ndepends = []\nunit = \"K\"\nblock = 1";
+    let studies: [(String, &[&str]); 7] = [
+        (
+            format!("trials = 4000\n{}", SMALL.replace("model = \"tanh\"", calls)),
+            &["1000000 stages"],
+        ),
         (SMALL.to_owned() + &seeds(10_001), &["10001 cells", "at most 10000"]),
         (format!("trials = 10000\n{SMALL}{}", seeds(6)), &["6 cells", "at most 50000 trials"]),
         (SMALL.to_owned() + &models(256), &["257 entries", "at most 256"]),

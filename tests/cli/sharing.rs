@@ -38,6 +38,49 @@ fn sixteen_processes_at_once() {
 }
 
 #[test]
+fn runs_that_race_for_one_folder_leave_the_results_of_one() {
+    let (project, settings) = (Project::with(SMALL), [1, 2, 3, 4].map(|n| format!("trials={n}")));
+    let alone = |setting: &String| {
+        project.run(&["--set", setting]);
+        project.files("results")
+    };
+    let candidates = settings.each_ref().map(alone);
+    for _ in 0..6 {
+        let start =
+            |setting| Running::start(project.command(&["run", "spec.toml", "--set", setting]));
+        for run in Vec::from_iter(settings.iter().cycle().take(16).map(String::as_str).map(start)) {
+            run.finish().success();
+        }
+        assert!(candidates.contains(&project.files("results")));
+    }
+}
+
+#[test]
+fn an_evicted_output_that_comes_back_different_is_not_mixed_with_the_old() {
+    let spec = r#"
+        parameters.slope = [0, 1]
+        sampler = { method = "sobol", samples = 24 }
+        axis = { unit = "MHz", values = [50, 60] }
+        signal = { model = "command", run = ["sh", "sim.sh"], depends = ["sim.sh"], unit = "K", block = 2 }
+        models.main.kind = "ridge"
+    "#;
+    let project = Project::with(spec);
+    project.write("sim.sh", "cp answer.npy \"$3\"");
+    let run_with_answer = |values: [f64; 4], more: &[&str]| {
+        let header = spinflip::files::npy::header(&[2, 2]);
+        project.write("answer.npy", [&header, bytemuck::cast_slice(&values)].concat());
+        project.remove("results");
+        project.run(&[more, &["--allow-commands"]].concat());
+        project.files("results")
+    };
+    let old = run_with_answer([1.0, 2.0, 3.0, 4.0], &[]);
+    project.remove(".spinflip/objects");
+    let new = run_with_answer([2.0, 7.0, 1.0, 8.0], &[]);
+    assert!(new != old);
+    assert_same_files(&new, &run_with_answer([2.0, 7.0, 1.0, 8.0], &["--cache", "empty"]));
+}
+
+#[test]
 fn a_cache_with_half_its_objects_evicted() {
     let (project, expected) = (Project::with(&sweep("0.01")), undisturbed(&sweep("0.01, 0.02")));
     project.run(&[]);

@@ -77,7 +77,7 @@ impl Stamps {
 pub struct Stamp {
     hash: Hash,
     bytes: u64,
-    pub inode: u64,
+    inode: u64,
     modified: SystemTime,
     /// The time of the last change of any kind, which no program can set back.
     changed: (i64, i64),
@@ -95,12 +95,11 @@ impl Stamp {
         })
     }
 
-    /// The stamp of the same file at its final path: dropping its other link counts as a change.
-    pub fn after_move(self, path: &Path) -> Self {
+    /// The stamp at `path`, if that is the same file. Making or dropping a link to it counts as a change.
+    pub fn at(&self, path: &Path) -> Option<Self> {
         Self::of(path, self.hash)
             .ok()
-            .filter(|now| Self { changed: self.changed, ..now.clone() } == self)
-            .unwrap_or(self)
+            .filter(|now| Self { changed: self.changed, ..now.clone() } == *self)
     }
 
     /// The stamp of a file whose content has this hash. `known` is an earlier stamp and when it was saved.

@@ -36,7 +36,6 @@ fn check_usable(
         Err(format!("cannot write results to {}: {cause}; choose another --out", folder.display()))
     };
     let folder = &resolve(folder);
-    // Asked twice, since another process may swap the folder between two looks at it.
     let foreign = || {
         !folder.join(MANIFEST).exists()
             && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
@@ -46,7 +45,7 @@ fn check_usable(
         refuse("the folder is replaced as a whole, and it holds the working folder or the cache")
     } else if folder.exists() && !folder.is_dir() {
         refuse("it is a file")
-    } else if foreign() && foreign() {
+    } else if swap::steadily(folder, foreign) {
         refuse("it holds files that spinflip did not write")
     } else {
         Manifest::read(folder)
@@ -206,15 +205,10 @@ impl<'a> Destination<'a> {
         owned: &BTreeMap<String, Hash>,
         is_array: bool,
     ) -> Result<()> {
-        let (shown, present) =
-            (self.shown.join(path), self.folder.join(path).symlink_metadata().is_ok());
+        let (shown, is_present) =
+            (self.shown.join(path), || self.folder.join(path).symlink_metadata().is_ok());
         // The manifest is read again, since another process may have just published.
-        let newly_owned = || {
-            Manifest::read(&self.folder)
-                .ok()
-                .flatten()
-                .is_some_and(|manifest| manifest.files.contains_key(path))
-        };
+        let is_foreign = || is_present() && !swap::listed_files(&self.folder).contains_key(path);
         if let Some(obstacle) = obstacle(self.shown, path) {
             return Err(Error::Storage(in_the_way(&obstacle)));
         }
@@ -223,10 +217,10 @@ impl<'a> Destination<'a> {
                 self.cache.notice(format!(
                     "{} is {}; writing it again",
                     shown.display(),
-                    if present { "damaged" } else { "missing" }
+                    if is_present() { "damaged" } else { "missing" }
                 ));
             }
-            None if present && !newly_owned() => {
+            None if swap::steadily(&self.folder, is_foreign) => {
                 return Err(Error::Storage(in_the_way(&shown)));
             }
             _ => {}
@@ -261,7 +255,7 @@ impl<'a> Destination<'a> {
         staging.commit(owned).map_err(unwritable)?;
         Ok(stamps
             .into_iter()
-            .map(|(path, stamp)| (path.clone(), stamp.after_move(&self.folder.join(path))))
+            .map(|(path, stamp)| (path.clone(), stamp.at(&self.folder.join(path)).unwrap_or(stamp)))
             .collect())
     }
 }

@@ -12,6 +12,19 @@ use crate::engine::{Hash, machine};
 
 /// Ends the name of the old folder during a swap in two steps.
 const ASIDE: &str = "-old";
+/// How often a step is repeated because other processes are swapping the same folder.
+const ATTEMPTS: usize = 32;
+
+/// Takes a look at a folder that no other process's swap falls into.
+pub(super) fn steadily<T>(folder: &Path, look: impl Fn() -> T) -> T {
+    let identity =
+        || fs::metadata(folder).ok().map(|now| (now.ino(), now.ctime(), now.ctime_nsec()));
+    let attempt = |_| {
+        let (before, seen) = (identity(), look());
+        (identity() == before).then_some(seen)
+    };
+    (0..ATTEMPTS).find_map(attempt).unwrap_or_else(&look)
+}
 
 /// A folder being built. Dropping it clears whatever is then in its place.
 pub(super) struct Staging<'a> {
@@ -59,8 +72,7 @@ impl<'a> Staging<'a> {
 
     /// Reuses an unchanged file, unless another process has replaced it since it was stamped.
     pub fn keep(&self, name: &str, stamp: &Stamp) -> bool {
-        let kept = self.link(Path::new(name)).is_ok()
-            && fs::metadata(self.path(name)).is_ok_and(|file| file.ino() == stamp.inode);
+        let kept = self.link(Path::new(name)).is_ok() && stamp.at(&self.path(name)).is_some();
         if !kept {
             let _ = fs::remove_file(self.path(name));
         }
@@ -69,14 +81,12 @@ impl<'a> Staging<'a> {
 
     /// Puts the new folder in the destination's place. The user's own files move along.
     pub fn commit(mut self, owned: &BTreeMap<String, Hash>) -> io::Result<()> {
-        let current = Manifest::read(self.destination)
-            .ok()
-            .flatten()
-            .map(|manifest| manifest.files)
-            .unwrap_or_default();
+        let (current, present) = steadily(self.destination, || {
+            (listed_files(self.destination), contents(self.destination))
+        });
         let listed = owned.keys().chain(current.keys());
         let own_folders: HashSet<_> = listed.flat_map(|name| Path::new(name).ancestors()).collect();
-        for (name, is_folder) in contents(self.destination) {
+        for (name, is_folder) in present {
             if !is_folder && !is_listed(&name, &[owned, &current]) {
                 // Linked first so that they are never out of sight; where that fails, `retire` moves them.
                 let _ = self.link(&name);
@@ -91,8 +101,7 @@ impl<'a> Staging<'a> {
         loop {
             attempts += 1;
             match fs::rename(&self.folder, self.destination).or_else(|_| self.exchange()) {
-                // Other processes may be swapping too.
-                Err(_) if attempts < 32 => std::thread::yield_now(),
+                Err(_) if attempts < ATTEMPTS => std::thread::yield_now(),
                 result => return result,
             }
         }
@@ -150,8 +159,7 @@ pub(super) fn clear_abandoned(destination: &Path) {
 
 /// Deletes spinflip's files from `folder`, returns all others to `destination`, and removes it if that empties it.
 fn retire(folder: &Path, destination: &Path, owned: &BTreeMap<String, Hash>) {
-    let listed =
-        Manifest::read(folder).ok().flatten().map(|manifest| manifest.files).unwrap_or_default();
+    let listed = listed_files(folder);
     let inode = |path: &Path| path.symlink_metadata().ok().map(|file| file.ino());
     for (name, is_folder) in
         contents(folder).into_iter().filter(|(name, _)| name != Path::new(MANIFEST))
@@ -170,6 +178,11 @@ fn retire(folder: &Path, destination: &Path, owned: &BTreeMap<String, Hash>) {
     }
     let _ = fs::remove_file(folder.join(MANIFEST));
     let _ = fs::remove_dir(folder);
+}
+
+/// The files that a folder's manifest lists.
+pub(super) fn listed_files(folder: &Path) -> BTreeMap<String, Hash> {
+    Manifest::read(folder).ok().flatten().map(|manifest| manifest.files).unwrap_or_default()
 }
 
 fn is_listed(name: &Path, lists: &[&BTreeMap<String, Hash>]) -> bool {

@@ -168,6 +168,9 @@ pub fn study(experiment: &Experiment) -> Result<Study, SpecError> {
         }
         for trial in 0..cell.spec.trials as u64 {
             builder.enter(&cell.values, trial);
+            // Later trials add as many stages as this one, unless it is the first, which holds what they share.
+            let (before, alike) =
+                (builder.stages(), if trial == 0 { 1 } else { cell.spec.trials - trial as usize });
             let mut trial = Trial {
                 builder: &mut builder,
                 notes: &mut notes,
@@ -177,7 +180,7 @@ pub fn study(experiment: &Experiment) -> Result<Study, SpecError> {
                 seed: Seed { seed: cell.spec.seed, trial },
             };
             runs.push(trial.stages(index, &folder).map_err(|fault| cell.error(fault))?);
-            if builder.stages() > MOST_STAGES {
+            if before + alike * (builder.stages() - before) > MOST_STAGES {
                 return Err(cell.error(Fault::new("trials", format!("the study has more than the {MOST_STAGES} stages allowed; split it into several specs"))));
             }
         }
