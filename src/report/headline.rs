@@ -42,8 +42,13 @@ pub fn headline(study: &Study) -> Option<Headline> {
 
 impl Headline {
     pub(super) fn of(scores: &Scores) -> Option<Self> {
+        // Each sampler's holdout is of its own kind, so a single further test is the fairer one.
+        let mut tests = scores.tests.clone();
+        if tests.len() == 2 && scores.study.keys.iter().any(|key| key == "sampler.method") {
+            tests.sort_by_key(|test| *test == "holdout");
+        }
         let mut choices =
-            scores.tests.iter().flat_map(|test| CANDIDATES.map(|candidate| (test, candidate)));
+            tests.iter().flat_map(|test| CANDIDATES.map(|candidate| (test, candidate)));
         choices.find_map(|(test, (target, metric))| {
             let ranking = rank(scores, test, target, metric);
             (!ranking.is_empty()).then(|| Self { test: test.to_string(), target, metric, ranking })

@@ -70,9 +70,8 @@ impl Situation {
         };
         match self {
             Self { from_spectrum: false, .. } => vec![Scaling::Standard],
-            Self { power: true, foreground: true, .. } => {
-                vec![Scaling::RemovePowerLaw, Scaling::Whiten]
-            }
+            // The foreground is about a million times the signal.
+            Self { power: true, foreground: true, .. } => vec![Scaling::Log, damped(1e-9)],
             // The finest detail of a simulated power spectrum is the accident of one box.
             Self { power: true, .. } => vec![Scaling::Asinh, damped(1e-2)],
             // A signal can be a millionth of what varies above it.
@@ -172,6 +171,7 @@ impl Situation {
             (true, _) => 4000,
             (false, true) if is_posterior => 150,
             (false, true) => 300,
+            (false, false) if self.redrawable => 500,
             (false, false) => 1500,
         };
         let most = match (is_posterior, self.redrawable) {

@@ -14,7 +14,8 @@ use crate::numerics::random::{Stream, fill_normal};
 
 /// The most components kept of rows without noise.
 pub(super) const MOST_WITHOUT_NOISE: usize = 48;
-const DAMPING_WITHOUT_NOISE: f64 = 1e-4;
+/// The least default damping, which suits ten thousand rows without noise.
+const LEAST_DAMPING: f64 = 1e-4;
 /// Without noise, a component that damping shrinks to less than this is not worth keeping.
 const NEGLIGIBLE: f64 = 1e-3;
 /// Components computed beyond those wanted, for accuracy and to see the noise floor.
@@ -61,10 +62,11 @@ pub(super) fn fit(
         (Components::Auto, None) => {
             let damping = match sizes {
                 Sizes::Equal { damping: Some(damping) } => damping,
-                _ => DAMPING_WITHOUT_NOISE,
+                Sizes::Equal { damping: None } => damping_for(rows.nrows()),
+                Sizes::Kept => LEAST_DAMPING,
             };
             let useful = values.iter().take_while(|value| **value > NEGLIGIBLE * damping * largest);
-            (useful.count().min(wanted), DAMPING_WITHOUT_NOISE)
+            (useful.count().min(wanted), damping)
         }
     };
     let kept = most.filter(|_| count == Components::Auto).map_or(kept, |most| kept.min(most));
@@ -84,6 +86,12 @@ pub(super) fn fit(
     let (inputs, outputs) = matrix.dim();
     let step = Step { operation: Operation::Components, inputs, outputs, damping };
     Ok((step, vec![mean.into_dyn(), matrix.into_dyn(), inverse.into_dyn()]))
+}
+
+/// The default damping without noise. Few rows are told apart by their smallest components, and learnt by heart.
+fn damping_for(rows: usize) -> f64 {
+    let share = 8.0 / rows as f64;
+    (share * share.sqrt()).clamp(LEAST_DAMPING, 0.1)
 }
 
 /// The standard deviations along up to `count` leading components, and their directions.

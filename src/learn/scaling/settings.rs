@@ -64,7 +64,7 @@ pub struct Whitening {
     /// The number of components, or "auto".
     pub whiten: Components,
     /// Divides a component of size s by √(s² + c²), where c is this share of the largest s.
-    /// The default is 1e-4 where "auto" finds no noise, and otherwise 0.
+    /// Where "auto" finds no noise the default is (8/rows)^1.5, within 1e-4 to 0.1. Otherwise it is 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0.0, max = 1.0))]
     pub damping: Option<f64>,

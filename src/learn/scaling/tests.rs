@@ -121,14 +121,14 @@ fn whitening_finds_the_noise_floor_and_keeps_a_faint_signal() {
 
 #[test]
 fn without_noise_whitening_is_damped_and_turns_back() {
-    let (rows, _) = spectra(600, 0.0, 0.0);
-    for (step, damping) in [(Whiten, Some(1e-4)), (PrincipalComponents, None)] {
+    let (rows, _) = spectra(512, 0.0, 0.0);
+    for (step, damping) in [(Whiten, Some(1.0 / 512.0)), (PrincipalComponents, None)] {
         let scaler = fit(&[step], &rows);
         assert_eq!(scaler.describe()[0].damping, damping);
         let out = scaler.transform(rows.view()).unwrap();
         let spread = out.std_axis(Axis(0), 0.0);
-        assert!((spread[0] - 1.0).abs() < 1e-6 && spread[spread.len() - 1] < 0.1, "{spread}");
-        assert!(close(&scaler.invert(out.view()), &rows, 1e-6));
+        assert!((spread[0] - 1.0).abs() < 1e-5 && spread[spread.len() - 1] < 0.1, "{spread}");
+        assert!(close(&scaler.invert(out.view()), &rows, 1e-5));
     }
 }
 

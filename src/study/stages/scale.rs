@@ -74,7 +74,7 @@ impl Task for Scale {
             memory,
             disk: 400 * width,
             seconds: (self.examples.rows as u64 * width) as f64 * 1e-8,
-            ..Profile::light("scale", 2)
+            ..Profile::light("scale", 3)
         }
     }
 

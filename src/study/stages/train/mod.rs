@@ -91,7 +91,7 @@ impl Task for Train {
             disk: weights + 400 * self.axis.width() as u64,
             seconds,
             portable: self.kind.is_network(),
-            ..Profile::light("train", 1)
+            ..Profile::light("train", 2)
         }
     }
 
@@ -215,10 +215,16 @@ fn recipe(description: &Description, rows: usize, epochs: usize) -> String {
     let learner = match &description.learner {
         Learner::Network { layers, head, training, redraws, emulated } => {
             let layers: Vec<_> = layers
-                .iter()
-                .map(|layer| {
+                .chunk_by(|a, b| a == b)
+                .map(|alike| {
+                    let layer = alike[0];
                     format!(
-                        "{} {}{}",
+                        "{}{} {}{}",
+                        if alike.len() > 1 {
+                            format!("{} × ", alike.len())
+                        } else {
+                            String::new()
+                        },
                         layer.width,
                         word(&layer.activation),
                         if layer.residual { " residual" } else { "" }
