@@ -8,7 +8,7 @@ use super::options::Global;
 use super::{Failure, Outcome, emit, tell};
 use crate::engine::publish;
 use crate::engine::{BLOCK_ROWS, block_range};
-use crate::files::CsvWriter;
+use crate::files::{CsvWriter, quoted};
 use crate::study::predict::{Input, Predictor};
 use crate::study::results::{Index, IndexedRun, Results};
 
@@ -55,7 +55,7 @@ pub struct Arguments {
 /// The one trial that the flags pick.
 fn pick<'a>(index: &'a Index, arguments: &Arguments) -> Result<&'a IndexedRun, String> {
     let same = |a: &str, b: &str| {
-        a == b || a.parse::<f64>().is_ok_and(|a| b.replace('_', "").parse() == Ok(a))
+        a.replace(' ', "") == b.replace(' ', "") || a.parse::<f64>().is_ok_and(|a| b.replace('_', "").parse() == Ok(a))
     };
     let values = |runs: &[&IndexedRun], key: &str| {
         runs.iter()
@@ -115,7 +115,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     let results = Results::open(&arguments.results).map_err(Failure::Input)?;
     let index = results.index().map_err(Failure::Input)?;
     let predictor = pick(&index, arguments)
-        .and_then(|run| Predictor::load(&results, run, arguments.fold, !arguments.no_check))
+        .and_then(|run| Predictor::load(&results, run, &index.units, arguments.fold, !arguments.no_check))
         .map_err(Failure::Input)?;
     let chosen = predictor.choose(arguments.model.as_deref()).map_err(Failure::Input)?;
     let input = Input::read(&predictor, &chosen, &arguments.file, arguments.column.as_deref())?;
@@ -152,7 +152,6 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
                     &data.to_vec(),
                     &answer,
                     arguments.samples as usize,
-                    &index.units,
                     shown,
                 );
                 part.files.extend(files.into_iter().map(|(file, bytes)| {
@@ -162,7 +161,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
             part.objections.extend(
                 answer
                     .objection
-                    .map(|objection| format!("`{name}` is outside the simulations: {objection}")),
+                    .map(|objection| format!("{} is outside the simulations: {objection}", quoted(&name))),
             );
         }
         Ok::<_, Failure>(Part { table: table.finish(), ..part })

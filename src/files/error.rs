@@ -43,7 +43,7 @@ impl fmt::Display for FileError {
 impl std::error::Error for FileError {}
 
 /// A file's text for a message: quoted, short and free of control characters.
-pub(super) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const LONGEST: usize = 40;
     let shown: String =
         text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();

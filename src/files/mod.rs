@@ -11,6 +11,6 @@ mod table;
 mod tests;
 
 pub use self::csv_writer::CsvWriter;
-pub use self::error::FileError;
+pub use self::error::{FileError, quoted};
 pub use self::table::{MAX_TABLE_BYTES, Table};
 pub mod reionyuga;

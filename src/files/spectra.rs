@@ -12,6 +12,9 @@ use super::{FileError, Table};
 const FREQUENCY_NAMES: [&str; 7] = ["frequency", "frequencies", "freq", "freqs", "nu", "ν", "f"];
 const WAVENUMBER_NAMES: [&str; 4] = ["k", "ks", "wavenumber", "wavenumbers"];
 const WEIGHT_NAMES: [&str; 5] = ["weight", "weights", "w", "wt", "wgt"];
+const REDSHIFT_NAMES: [&str; 2] = ["redshift", "z"];
+/// Files give redshifts to two decimals or more.
+const REDSHIFT_TOLERANCE: f64 = 0.005;
 
 /// What the caller wants of a file of spectra.
 #[derive(Clone, Copy, Debug)]
@@ -111,6 +114,25 @@ pub fn from_table(table: &Table, wanted: &Wanted) -> Result<Spectra, FileError> 
     }
 }
 
+/// A table's rows at each of `redshifts`, if there are any and it has a column of redshifts.
+pub fn by_redshift(table: &Table, redshifts: &[f64]) -> Result<Option<Vec<Table>>, FileError> {
+    let named = table.columns_where(|header| REDSHIFT_NAMES.contains(&&*header.name.to_lowercase()));
+    let Some(column) = table.only(&named, "the redshift")?.filter(|_| !redshifts.is_empty()) else {
+        return Ok(None);
+    };
+    let found = table.numbers(column, 0..table.rows(), Conversion::NONE)?;
+    let part = |redshift: &f64| {
+        let is_near = |row: &usize| (found[*row] - redshift).abs() <= REDSHIFT_TOLERANCE;
+        let rows: Vec<_> = (0..found.len()).filter(is_near).collect();
+        if rows.is_empty() {
+            let cause = format!("no row is at redshift {redshift}, which the model takes");
+            return Err(table.header_error(Some(column), cause));
+        }
+        Ok(table.part(&rows, column))
+    };
+    redshifts.iter().map(part).collect::<Result<_, _>>().map(Some)
+}
+
 /// A place on the axis, and the row or column that holds it.
 struct Channel {
     place: f64,
@@ -148,6 +170,7 @@ fn arrangement(table: &Table, wanted: &Wanted) -> Result<Arrangement, FileError>
         }
     }
     if channels.len() > 1 {
+        check_no_channel_is_lost(table, &channels)?;
         return wide(channels, 0);
     }
 
@@ -213,6 +236,31 @@ fn arrangement(table: &Table, wanted: &Wanted) -> Result<Arrangement, FileError>
                 1,
             )
         }
+    }
+}
+
+/// Refuses a column of numbers that would pass for a parameter, but is a channel with a mistyped header.
+fn check_no_channel_is_lost(table: &Table, channels: &[Channel]) -> Result<(), FileError> {
+    let (first, last) = (channels[0].index, channels[channels.len() - 1].index);
+    let is_nearly_a_number = |name: &str| {
+        let others = name.chars().filter(|c| !c.is_ascii_digit() && !".,".contains(*c)).count();
+        let starts_as_one = name.starts_with(|c: char| c.is_ascii_digit());
+        (starts_as_one && others <= 1) || (name.contains(['.', ',']) && others <= 1)
+    };
+    let is_lost = |&column: &usize| {
+        let stem = table.header(column).stem;
+        let is_placed_as_one = (first..last).contains(&column) || (column > 0 && stem.is_empty());
+        number(stem).is_none() && (is_placed_as_one || is_nearly_a_number(stem))
+    };
+    match (0..table.headers().len()).filter(is_lost).find(|&column| table.has_numbers(column)) {
+        Some(column) => Err(table.header_error(
+            Some(column),
+            format!(
+                "{} looks like a channel, but is no number; mend it, or give a parameter a name and put it before the channels",
+                quoted(&table.headers()[column])
+            ),
+        )),
+        None => Ok(()),
     }
 }
 

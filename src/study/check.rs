@@ -81,41 +81,87 @@ pub struct Verdict {
     pub misfit: Misfit,
 }
 
-/// Fits `data` from `start` and, while the misfit is beyond `limit`, from other points of the prior.
-pub fn judge(
-    forward: &Forward,
-    tolerance: Tolerance,
-    limit: Misfit,
-    data: &[f64],
-    start: Vec<f64>,
-) -> Verdict {
-    let fit_from = |start: Vec<f64>| {
-        let weigh = |point: &[f64]| {
-            let expected = forward.expected(&forward.values(point));
-            (tolerance.weighting(forward, &expected.signal, data), expected)
-        };
-        let point = forward.fit(data, &weigh(&start).0, start);
+/// A [`Check`] ready to run.
+pub struct Checker {
+    pub forward: Forward,
+    pub tolerance: Tolerance,
+    pub limit: Misfit,
+}
+
+impl Checker {
+    fn fit_from(&self, data: &[f64], point: Vec<f64>) -> Verdict {
+        let (forward, tolerance) = (&self.forward, self.tolerance);
+        let weigh = |expected: &Expected| tolerance.weighting(forward, &expected.signal, data);
+        let start = forward.expected(&forward.values(&point));
+        let mut weighting = weigh(&start);
+        let (mut point, mut expected) = forward.fit(data, &weighting, point, start);
         // Errors that follow the signal are taken again at the fitted one.
-        let follows_signal = tolerance.relative > 0.0
-            || forward
-                .corruptor
-                .noise()
-                .is_some_and(|noise| noise.is_random() && !noise.is_independent());
-        let point = if follows_signal { forward.fit(data, &weigh(&point).0, point) } else { point };
-        let (weighting, expected) = weigh(&point);
+        if tolerance.relative > 0.0 || self.has_binned_noise() {
+            (point, expected) = forward.fit(data, &weigh(&expected), point, expected);
+            weighting = weigh(&expected);
+        }
         let residual = weighting.residual(data, &expected.observed);
         Verdict { misfit: Misfit::of(&residual), point, expected, weighting, residual }
-    };
-    let mut best = fit_from(start);
-    for restart in 0..RESTARTS {
-        if best.misfit.is_within(limit) {
-            break;
-        }
-        let mut generator = Stream::new(0, 0, "restart").row(restart);
-        let other = fit_from(best.point.iter().map(|_| uniform(&mut generator)).collect());
-        if other.misfit.chi2 < best.misfit.chi2 || best.misfit.chi2.is_nan() {
-            best = other;
-        }
     }
-    best
+
+    fn has_binned_noise(&self) -> bool {
+        let noise = self.forward.corruptor.noise();
+        noise.is_some_and(|noise| noise.is_random() && !noise.is_independent())
+    }
+
+    /// Fits `data` from `start` and, while the misfit is beyond the limit, from other points of the prior.
+    pub fn judge(&self, data: &[f64], start: Vec<f64>) -> Verdict {
+        let mut best = self.fit_from(data, start);
+        for restart in 0..RESTARTS {
+            if best.misfit.is_within(self.limit) {
+                break;
+            }
+            let mut generator = Stream::new(0, 0, "restart").row(restart);
+            let start = best.point.iter().map(|_| uniform(&mut generator)).collect();
+            let other = self.fit_from(data, start);
+            if other.misfit.chi2 < best.misfit.chi2 || best.misfit.chi2.is_nan() {
+                best = other;
+            }
+        }
+        best
+    }
+
+    /// The degrees of freedom of a fit's χ², where the noise of each channel is drawn on its own.
+    pub fn freedom(&self, fit: &Verdict) -> Option<usize> {
+        let noise = self.forward.corruptor.noise().filter(|noise| noise.is_independent());
+        noise.map(|_| fit.weighting.freedom().saturating_sub(fit.point.len()))
+    }
+
+    /// Why a best fit is too bad, if it is.
+    pub fn objection(&self, fit: &Verdict) -> Option<String> {
+        let (Misfit { chi2, peak }, limit) = (fit.misfit, self.limit);
+        if fit.misfit.is_within(limit) {
+            return None;
+        } else if !chi2.is_finite() {
+            return Some("no point of the prior gives a finite χ²".to_owned());
+        }
+        let size =
+            |value: f64| if value < 1e5 { format!("{value:.1}") } else { format!("{value:.1e}") };
+        let axis = &self.forward.physics.setup.axis;
+        let worst = fit.residual.iter().position(|value| value.abs() == peak).unwrap_or(0);
+        let channel = axis.shown()[worst % axis.values.len()];
+        let mut text = format!(
+            "its best fit within the prior has χ² = {}, where simulated spectra stay below {}\n  \
+             the largest residual is {}σ, at {} {}, where they stay below {}σ",
+            size(chi2),
+            size(limit.chi2),
+            size(peak),
+            (channel * 1e3).round() / 1e3,
+            axis.unit.name(),
+            size(limit.peak),
+        );
+        let pressed: Vec<_> = (self.forward.varying().zip(&fit.point))
+            .filter(|(_, position)| !(1e-6..1.0 - 1e-6).contains(*position))
+            .map(|((name, prior), position)| format!("{name} = {}", prior.at(position.round())))
+            .collect();
+        if !pressed.is_empty() {
+            text += &format!("\n  the fit stops at the end of a range: {}", pressed.join(", "));
+        }
+        Some(text)
+    }
 }

@@ -11,6 +11,7 @@ use crate::engine::{Hash, Hashed, Source};
 use crate::files::npy::RowReader;
 use crate::files::spectra::{self, Wanted};
 use crate::files::{FileError, Table};
+use crate::physics::axis::AxisUnit;
 use crate::spec::sections::{FilePath, Spec, ValueUnit};
 
 /// The names within a folder that `simulate` writes.
@@ -20,11 +21,15 @@ pub const SIGNAL_FILE: &str = "signal.npy";
 
 /// How to read spectra for this spec.
 pub fn wanted(spec: &Spec) -> Wanted<'static> {
-    let unit = spec.axis.unit;
+    wanted_on(spec.axis.unit, spec.background().h)
+}
+
+/// How to read spectra on an axis in this unit.
+pub fn wanted_on(unit: AxisUnit, h: f64) -> Wanted<'static> {
     Wanted {
         axis_unit: unit.base().name(),
         value_unit: unit.value_unit(),
-        h: spec.background().h,
+        h,
         column: None,
         assumed_value_unit: None,
         assumed_axis_unit: Some(unit.name()),

@@ -161,71 +161,123 @@ impl Forward {
         }
     }
 
-    /// The weighted derivative of the spectrum along each part of a point, where it is `here`.
-    pub fn slopes(&self, point: &[f64], here: &Expected, weighting: &Weighting) -> Array2<f64> {
-        let of_signal = self.physics.parameters[..self.physics.signal_parameters]
-            .iter()
-            .filter(|(_, prior)| prior.varies())
-            .count();
-        let mut slopes = Vec::with_capacity(point.len() * here.observed.len());
-        for part in 0..point.len() {
-            let size = if part < of_signal && self.physics.formula.is_none() {
-                EMULATOR_STEP
-            } else {
-                FORMULA_STEP
-            };
-            let (step, mut moved) = (if point[part] < 0.5 { size } else { -size }, point.to_vec());
-            moved[part] += step;
-            let there = if part < of_signal {
-                self.expected(&self.values(&moved))
-            } else {
-                self.observe(&self.values(&moved), here.signal.clone())
-            };
-            slopes.extend(
-                weighting
-                    .residual(&there.observed, &here.observed)
-                    .into_iter()
-                    .map(|change| change * step.recip()),
-            );
-        }
-        Array2::from_shape_vec((point.len(), here.observed.len()), slopes)
-            .expect("the rows are whole")
+    /// How many parts of a point are the signal's; they come first.
+    fn signal_parts(&self) -> usize {
+        let of_signal = &self.physics.parameters[..self.physics.signal_parameters];
+        of_signal.iter().filter(|(_, prior)| prior.varies()).count()
     }
 
-    /// The point of least χ² that Levenberg and Marquardt's method reaches from `point`, without leaving the prior.
-    pub fn fit(&self, data: &[f64], weighting: &Weighting, point: Vec<f64>) -> Vec<f64> {
-        let assess = |point: Vec<f64>| {
-            let expected = self.expected(&self.values(&point));
-            let residual = weighting.residual(data, &expected.observed);
-            (dot(&residual, &residual), point, expected, residual)
+    /// The spectrum at a point that shares its parts before `first` with the point of `known`.
+    fn expected_near(&self, point: &[f64], first: usize, known: &Expected) -> Expected {
+        if first < self.signal_parts() {
+            self.expected(&self.values(point))
+        } else {
+            self.observe(&self.values(point), known.signal.clone())
+        }
+    }
+
+    /// The weighted derivative of the spectrum along each part of a point, where it is `here`.
+    pub fn slopes(&self, point: &[f64], here: &Expected, weighting: &Weighting) -> Array2<f64> {
+        self.slopes_from(0, point, here, weighting)
+    }
+
+    fn slopes_from(
+        &self,
+        first: usize,
+        point: &[f64],
+        here: &Expected,
+        weighting: &Weighting,
+    ) -> Array2<f64> {
+        let shape = (point.len() - first, here.observed.len());
+        let mut slopes = Vec::with_capacity(shape.0 * shape.1);
+        for part in first..point.len() {
+            let is_emulated = part < self.signal_parts() && self.physics.formula.is_none();
+            let size = if is_emulated { EMULATOR_STEP } else { FORMULA_STEP };
+            let (step, mut moved) = (if point[part] < 0.5 { size } else { -size }, point.to_vec());
+            moved[part] += step;
+            let there = self.expected_near(&moved, part, here);
+            let (changes, per_step) =
+                (weighting.residual(&there.observed, &here.observed), step.recip());
+            slopes.extend(changes.iter().map(|change| change * per_step));
+        }
+        Array2::from_shape_vec(shape, slopes).expect("the rows are whole")
+    }
+
+    /// The point of least χ² that can be reached from `point`, where the spectrum is `here`, within the prior.
+    pub fn fit(
+        &self,
+        data: &[f64],
+        weighting: &Weighting,
+        point: Vec<f64>,
+        here: Expected,
+    ) -> (Vec<f64>, Expected) {
+        let mut fit = Attempt::new(point, here, data, weighting);
+        // The corruptions go first: the error of a foreground would throw the signal far from a good start.
+        if self.signal_parts() > 0 {
+            fit = self.descend(self.signal_parts(), fit, data, weighting);
+        }
+        let Attempt { point, expected, .. } = self.descend(0, fit, data, weighting);
+        (point, expected)
+    }
+
+    /// Levenberg and Marquardt's method, on the parts of a point from `first` on.
+    fn descend(
+        &self,
+        first: usize,
+        mut best: Attempt,
+        data: &[f64],
+        weighting: &Weighting,
+    ) -> Attempt {
+        if first == best.point.len() || !best.chi2.is_finite() {
+            return best;
+        }
+        let step = |problem: &Damped, from: &Attempt| {
+            let mut point = from.point.clone();
+            let room: Vec<_> = point[first..].iter().map(|place| [-place, 1.0 - place]).collect();
+            let steps = problem.solve_within(&from.residual, &room);
+            for (place, step) in point[first..].iter_mut().zip(steps) {
+                *place = (*place + step).clamp(0.0, 1.0);
+            }
+            let expected = self.expected_near(&point, first, &from.expected);
+            Attempt::new(point, expected, data, weighting)
         };
-        let ((mut chi2, mut point, mut expected, mut residual), mut damping) = (assess(point), 1.0);
-        for _ in 0..if point.is_empty() || !chi2.is_finite() { 0 } else { MOST_ITERATIONS } {
-            let (slopes, before) = (self.slopes(&point, &expected, weighting), chi2);
-            let room: Vec<_> = point.iter().map(|position| [-position, 1.0 - position]).collect();
-            while chi2 == before && damping < 1e3 * (before + 1e3) {
-                let step = Damped::new(slopes.view(), damping)
-                    .map(|problem| problem.solve_within(&residual, &room));
-                match step.map(|step| {
-                    assess(
-                        point
-                            .iter()
-                            .zip(step)
-                            .map(|(position, step)| (position + step).clamp(0.0, 1.0))
-                            .collect(),
-                    )
-                }) {
-                    Some(trial) if trial.0 < chi2 => {
-                        ((chi2, point, expected, residual), damping) =
-                            (trial, (damping / 10.0).max(0.1))
+        let mut damping = 1.0;
+        for _ in 0..MOST_ITERATIONS {
+            let (slopes, before) =
+                (self.slopes_from(first, &best.point, &best.expected, weighting), best.chi2);
+            while best.chi2 == before && damping < 1e3 * (before + 1e3) {
+                // A second step with the same slopes is cheap, and leads back into a valley that curves.
+                let trial = Damped::new(slopes.view(), damping).map(|problem| {
+                    let once = step(&problem, &best);
+                    let twice = step(&problem, &once);
+                    if twice.chi2 < once.chi2 { twice } else { once }
+                });
+                match trial {
+                    Some(trial) if trial.chi2 < before => {
+                        (best, damping) = (trial, (damping / 10.0).max(0.1));
                     }
                     _ => damping *= 20.0,
                 }
             }
-            if before - chi2 < NEGLIGIBLE_GAIN.max(1e-5 * chi2) {
+            if before - best.chi2 < NEGLIGIBLE_GAIN.max(1e-5 * best.chi2) {
                 break;
             }
         }
-        point
+        best
+    }
+}
+
+/// A point that a fit has tried.
+struct Attempt {
+    point: Vec<f64>,
+    expected: Expected,
+    residual: Vec<f64>,
+    chi2: f64,
+}
+
+impl Attempt {
+    fn new(point: Vec<f64>, expected: Expected, data: &[f64], weighting: &Weighting) -> Self {
+        let residual = weighting.residual(data, &expected.observed);
+        Self { chi2: dot(&residual, &residual), point, expected, residual }
     }
 }

@@ -118,13 +118,13 @@ impl Table {
         self.numbers(column, 0..self.rows(), conversion)
     }
 
-    /// The columns that answer to `name` by the strictest rule that any meets.
     /// Whether the column at this position holds numbers that never fall.
     pub fn ascends(&self, column: usize) -> bool {
         self.numbers(column, 0..self.rows(), Conversion::NONE)
             .is_ok_and(|values| values.is_sorted())
     }
 
+    /// The columns that answer to `name` by the strictest rule that any meets.
     fn matches(&self, name: &str) -> Vec<usize> {
         let wanted = loose(name);
         let rules: [&dyn Fn(Header) -> bool; 3] =
@@ -175,13 +175,30 @@ impl Table {
         (0..self.headers.len()).filter(|&column| rule(self.header(column))).collect()
     }
 
+    pub(super) fn has_numbers(&self, column: usize) -> bool {
+        self.values[column..].iter().step_by(self.headers.len()).any(|x| !x.is_nan())
+    }
+
     /// The columns that hold any number, less an unnamed index among named columns.
     pub(super) fn numeric_columns(&self) -> Vec<usize> {
-        let width = self.headers.len();
-        let numeric =
-            |column: usize| self.values[column..].iter().step_by(width).any(|x| !x.is_nan());
         let index = |column: usize| self.has_headers() && self.headers[column].is_empty();
-        (0..width).filter(|&column| numeric(column) && !index(column)).collect()
+        (0..self.headers.len()).filter(|&column| self.has_numbers(column) && !index(column)).collect()
+    }
+
+    /// Some rows of a text table, with the column that picked them emptied.
+    pub(super) fn part(&self, rows: &[usize], picked_by: usize) -> Self {
+        let width = self.headers.len();
+        let places = || rows.iter().flat_map(|row| row * width..(row + 1) * width);
+        let value = |place| if place % width == picked_by { f64::NAN } else { self.values[place] };
+        let text = |(new, old)| Some((new, self.texts.get(&old)?.clone()));
+        Self {
+            path: self.path.clone(),
+            headers: self.headers.clone(),
+            header_line: self.header_line,
+            lines: rows.iter().map(|&row| self.lines[row]).collect(),
+            values: places().map(value).collect(),
+            texts: places().enumerate().filter_map(text).collect(),
+        }
     }
 
     /// The one of `columns`, if there is any; it is an error if several could be `what`.

@@ -255,9 +255,8 @@ pub fn given_parameters(cell: &Cell, inputs: &mut Inputs, path: &Path) -> Result
         [spec.signal.parameters(spec.background()).unwrap_or_default(), of_corruptions.clone()]
             .concat();
     let column = |name: &String| {
-        let unit = cell.roles.units.get(name).map(|unit| unit.replace("M☉", "Msun"));
-        let values =
-            table.column(name, unit.as_deref()).map_err(|error| refuse(error.to_string()))?;
+        let unit = cell.roles.units.get(name).map(String::as_str);
+        let values = table.column(name, unit).map_err(|error| refuse(error.to_string()))?;
         match declared
             .iter()
             .find(|declared| declared.name == *name)

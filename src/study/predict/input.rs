@@ -7,9 +7,10 @@ use ndarray::{Array2, s};
 
 use super::Predictor;
 use crate::files::npy::{self, RowReader};
-use crate::files::spectra::{self, Wanted};
+use crate::files::spectra::{self, Spectra, Wanted};
 use crate::files::{FileError, Table};
 use crate::physics::axis::Axis;
+use crate::study::files::wanted_on;
 use crate::study::values::Variable;
 
 /// Channels count as the same within this share of their spacing, since files round them.
@@ -37,100 +38,33 @@ impl Input {
     ) -> Result<Self, FileError> {
         let description = &predictor.first(&chosen[0]).description;
         let (axis, width) = (&description.axis, description.inputs.width(&description.axis));
+        let variables = description.inputs.variables();
         if npy::is_npy(path) {
             let reader = RowReader::open(path)?;
-            return match reader.shape() {
-                [found] | [_, found] if *found == width => {
-                    Ok(Self { names: Vec::new(), rows: Stored::OnDisk(reader) })
+            let wanted = match *reader.shape() {
+                [found] | [_, found] if found == width => {
+                    return Ok(Self { names: Vec::new(), rows: Stored::OnDisk(reader) });
                 }
-                shape if description.inputs.is_spectrum() => Err(FileError::new(
-                    path,
-                    format!(
-                        "has shape {shape:?}, but the model takes rows of {width} channels; {ADVICE}"
-                    ),
-                )),
-                shape => Err(FileError::new(
-                    path,
-                    format!("has shape {shape:?}, but the model takes rows of {width} parameters"),
-                )),
+                // One spectrum in a column, perhaps beside its axis.
+                [rows, 1 | 2] if rows == width && variables.is_empty() => None,
+                _ if variables.is_empty() => Some(format!("{width} channels; {ADVICE}")),
+                _ => Some(variables.iter().map(|v| v.name.as_str()).collect::<Vec<_>>().join(", ")),
             };
-        }
-        match description.inputs.variables() {
-            [] => Self::spectra(axis, path, column),
-            variables => Self::parameters(variables, path),
-        }
-    }
-
-    fn parameters(variables: &[Variable], path: &Path) -> Result<Self, FileError> {
-        let table = Table::read(path)?;
-        let columns = variables
-            .iter()
-            .map(|variable| table.column(&variable.name, None))
-            .collect::<Result<Vec<_>, _>>()?;
-        Ok(Self {
-            names: Vec::new(),
-            rows: Stored::Loaded(Array2::from_shape_fn(
-                (table.rows(), columns.len()),
-                |(row, column)| columns[column][row],
-            )),
-        })
-    }
-
-    fn spectra(axis: &Axis, path: &Path, column: Option<&str>) -> Result<Self, FileError> {
-        let unit = axis.unit;
-        let wanted = Wanted {
-            axis_unit: unit.base().name(),
-            value_unit: unit.value_unit(),
-            h: axis.h,
-            column,
-            assumed_value_unit: None,
-            assumed_axis_unit: Some(unit.name()),
-        };
-        let read = spectra::read(path, &wanted)?;
-        let describe = |channels: &[f64]| {
-            format!(
-                "{} channels from {} to {} {}",
-                channels.len(),
-                channels[0],
-                channels[channels.len() - 1],
-                unit.base().name()
-            )
-        };
-        let cause = match &read.axis {
-            Some(_) if axis.segments() > 1 => Some(format!(
-                "lists channels, but the model joins {} redshifts; give rows of {} values as .npy",
-                axis.segments(),
-                axis.width()
-            )),
-            Some(channels) if channels.len() != axis.values.len() => Some(format!(
-                "has {}, but the model has {}; {ADVICE}",
-                describe(channels),
-                describe(&axis.values)
-            )),
-            Some(channels) => {
-                let differs = |((given, known), width): &((&f64, &f64), f64)| {
-                    (*given - *known).abs() > CHANNEL_TOLERANCE * width
-                };
-                let first =
-                    channels.iter().zip(&axis.values).zip(axis.channel_widths()).find(differs);
-                first.map(|((given, known), _)| {
-                    format!(
-                        "has a channel at {given} {} where the model has one at {known}; {ADVICE}",
-                        unit.base().name()
-                    )
-                })
+            if let Some(wanted) = wanted {
+                let cause = format!("has shape {:?}, but the model takes rows of {wanted}", reader.shape());
+                return Err(FileError::new(path, cause));
             }
-            None => (read.values.ncols() != axis.width()).then(|| {
-                format!(
-                    "has {} values a spectrum, but the model has {} channels; {ADVICE}",
-                    read.values.ncols(),
-                    axis.width()
-                )
-            }),
+        }
+        let table = Table::read(path)?;
+        let (names, rows) = if variables.is_empty() {
+            read_spectra(&table, axis, path, column)?
+        } else {
+            let read = |Variable { name, .. }: &Variable| table.column(name, predictor.units.get(name).map(String::as_str));
+            let columns = variables.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+            let shape = (table.rows(), columns.len());
+            (Vec::new(), Array2::from_shape_fn(shape, |(row, column)| columns[column][row]))
         };
-        cause.map_or(Ok(Self { names: read.names, rows: Stored::Loaded(read.values) }), |cause| {
-            Err(FileError::new(path, cause))
-        })
+        Ok(Self { names, rows: Stored::Loaded(rows) })
     }
 
     /// The number of spectra, or of rows of parameters.
@@ -153,4 +87,56 @@ impl Input {
             Stored::OnDisk(reader) => reader.rows(range),
         }
     }
+}
+
+/// The names and values of a table's spectra.
+fn read_spectra(
+    table: &Table,
+    axis: &Axis,
+    path: &Path,
+    column: Option<&str>,
+) -> Result<(Vec<String>, Array2<f64>), FileError> {
+    let wanted = Wanted { column, ..wanted_on(axis.unit, axis.h) };
+    let read = |table: &Table, segments: usize| {
+        let read = spectra::from_table(table, &wanted)?;
+        match mismatch(&read, axis, segments) {
+            Some(cause) => Err(FileError::new(path, cause)),
+            None => Ok((read.names, read.values)),
+        }
+    };
+    let Some(parts) = spectra::by_redshift(table, &axis.redshifts)? else {
+        return read(table, axis.segments());
+    };
+    let mut parts = parts.iter().map(|part| read(part, 1));
+    let (names, mut joined) = parts.next().expect("there is a redshift")?;
+    for part in parts {
+        joined.append(ndarray::Axis(1), part?.1.view()).map_err(|_| {
+            FileError::new(path, "every redshift needs the same number of spectra")
+        })?;
+    }
+    Ok((names, joined))
+}
+
+/// How spectra differ from this many of a model's, joined end to end.
+fn mismatch(read: &Spectra, axis: &Axis, segments: usize) -> Option<String> {
+    let (unit, known) = (axis.unit.base().name(), &axis.values);
+    let Some(channels) = &read.axis else {
+        let (found, width) = (read.values.ncols(), segments * known.len());
+        return (found != width).then(|| {
+            format!("has {found} values a spectrum, but the model has {width} channels; {ADVICE}")
+        });
+    };
+    if segments > 1 {
+        return Some(format!("needs a column `redshift`, since the model joins {segments} redshifts"));
+    } else if channels.len() != known.len() {
+        let [found, known] = [channels, known].map(|channels| {
+            let (first, last) = (channels[0], channels[channels.len() - 1]);
+            format!("{} channels from {first} to {last} {unit}", channels.len())
+        });
+        return Some(format!("has {found}, but the model has {known}; {ADVICE}"));
+    }
+    let mut pairs = channels.iter().zip(known).zip(axis.channel_widths());
+    let ((found, known), _) =
+        pairs.find(|((found, known), width)| (*found - *known).abs() > CHANNEL_TOLERANCE * width)?;
+    Some(format!("has a channel at {found} {unit} where the model has one at {known}; {ADVICE}"))
 }

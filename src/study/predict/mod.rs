@@ -9,12 +9,11 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 pub use self::input::Input;
-pub use self::output::HEADERS;
-use super::check::{self, CHECK_FILE, Check, EMULATOR_FOLDER, Misfit, Tolerance, Verdict};
+use super::check::{self, CHECK_FILE, Check, Checker, EMULATOR_FOLDER, Verdict};
 use super::forward::Forward;
 use super::model::{Model, versioned};
 use super::results::{IndexedRun, Results};
-use super::values::row;
+use super::values::{Prior, Variable, row};
 use crate::learn::posterior::Mixture;
 use crate::physics::axis::Axis as Channels;
 
@@ -23,12 +22,8 @@ pub struct Predictor {
     /// Each model by name, with the one that it comes after.
     models: BTreeMap<String, (Model, Option<String>)>,
     checker: Option<Checker>,
-}
-
-struct Checker {
-    forward: Forward,
-    tolerance: Tolerance,
-    limit: Misfit,
+    /// The unit of each parameter that has one.
+    units: BTreeMap<String, String>,
 }
 
 /// A model's values on the scored scale, and any posterior.
@@ -49,6 +44,7 @@ impl Predictor {
     pub fn load(
         results: &Results,
         run: &IndexedRun,
+        units: &BTreeMap<String, String>,
         fold: usize,
         checked: bool,
     ) -> Result<Self, String> {
@@ -73,6 +69,7 @@ impl Predictor {
         Ok(Self {
             models: models.collect::<Result<_, String>>()?,
             checker: if checked && results.lists(&path) { checker()? } else { None },
+            units: units.clone(),
         })
     }
 
@@ -175,33 +172,26 @@ impl Predictor {
             }
         }
         answers.par_iter_mut().enumerate().for_each(|(index, answer)| {
+            let row = row(rows, index);
             match (&self.checker, inputs.variables()) {
                 (None, []) => answer.is_checked = false,
-                (Some(checker), []) => self.check(checker, row(rows, index), answer),
+                // The models have objected to a value that is not finite.
+                (Some(_), []) if !row.iter().all(|value| value.is_finite()) => {}
+                (Some(checker), []) => {
+                    let fit = checker.judge(row, self.start(&checker.forward, answer));
+                    answer.objection = checker.objection(&fit).or(answer.objection.take());
+                    answer.fit = Some(fit);
+                }
                 (_, variables) => {
-                    if let Some((variable, value)) =
-                        variables.iter().zip(row(rows, index)).find(|(variable, value)| {
-                            !(variable.range[0]..=variable.range[1]).contains(*value)
-                        })
-                    {
-                        answer.objection = Some(format!(
-                            "{} = {value} lies outside the training range, {} to {}",
-                            variable.name, variable.range[0], variable.range[1]
-                        ));
-                    }
+                    answer.objection = beyond_range(variables, row).or(answer.objection.take());
                 }
             }
         });
         answers
     }
 
-    /// Refines the models' answer to the best fit within the prior, and objects if that is still bad.
-    fn check(
-        &self,
-        Checker { forward, tolerance, limit }: &Checker,
-        data: &[f64],
-        answer: &mut Answer,
-    ) {
+    /// Where a fit starts: at the models' answer, and in the middle of the ranges that they say nothing of.
+    fn start(&self, forward: &Forward, answer: &Answer) -> Vec<f64> {
         let said = |wanted: &str| {
             let mut values = answer.models.iter().flat_map(|(name, (values, _))| {
                 self.models[name].0.description.targets.variables().iter().zip(values)
@@ -210,44 +200,18 @@ impl Predictor {
                 .find(|(variable, _)| variable.name == wanted)
                 .map(|(variable, &value)| variable.natural(value))
         };
-        let start = forward.varying().map(|(name, prior)| {
-            said(name)
-                .map(|value| prior.position(value))
-                .filter(|position| position.is_finite())
-                .map_or(0.5, |position| position.clamp(0.0, 1.0))
-        });
-        let fit = check::judge(forward, *tolerance, *limit, data, start.collect());
-        if !fit.misfit.is_within(*limit) {
-            let channels = self.axis().shown();
-            let worst =
-                fit.residual.iter().position(|value| value.abs() == fit.misfit.peak).unwrap_or(0)
-                    % channels.len();
-            let edges: Vec<_> = forward
-                .varying()
-                .zip(&fit.point)
-                .filter(|(_, position)| !(1e-6..1.0 - 1e-6).contains(*position))
-                .map(|((name, _), _)| name.as_str())
-                .collect();
-            let edges = if edges.is_empty() {
-                String::new()
-            } else {
-                format!("; the fit presses against the range of {}", edges.join(", "))
-            };
-            let size = |value: f64| {
-                if value < 1e5 { format!("{value:.1}") } else { format!("{value:.2e}") }
-            };
-            let (chi2, peak, place, unit) = (
-                size(fit.misfit.chi2),
-                size(fit.misfit.peak),
-                channels[worst],
-                self.axis().unit.name(),
-            );
-            answer.objection = Some(format!(
-                "the best fit within the prior has χ² = {chi2} and a residual of {peak}σ at {place:.4} {unit}, where simulated spectra stay within {} and {}σ{edges}",
-                size(limit.chi2),
-                size(limit.peak),
-            ));
-        }
-        answer.fit = Some(fit);
+        let position = |(name, prior): &(String, Prior)| {
+            let position = said(name).map(|value| prior.position(value));
+            position.filter(|position| position.is_finite()).unwrap_or(0.5).clamp(0.0, 1.0)
+        };
+        forward.varying().map(position).collect()
     }
+}
+
+/// Names the first parameter that an emulator would have to extrapolate to.
+fn beyond_range(variables: &[Variable], row: &[f64]) -> Option<String> {
+    variables.iter().zip(row).find_map(|(Variable { name, range: [low, high], .. }, value)| {
+        (!(low..=high).contains(&value))
+            .then(|| format!("{name} = {value} is beyond the training range, {low} to {high}"))
+    })
 }

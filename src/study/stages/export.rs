@@ -24,19 +24,24 @@ pub fn number_table(
 
 /// A row for each value of a spectrum: its channel and, where there are several, its redshift.
 pub fn axis_table(axis: &Axis) -> Vec<u8> {
-    let (channels, headers) = (
-        axis.shown(),
-        [format!("{} [{}]", axis.unit.quantity(), axis.unit.name()), "redshift".to_owned()],
-    );
-    let columns = axis.segments().min(2);
-    let cell = |(index, column): (usize, usize)| {
-        if column == 0 {
-            channels[index % channels.len()]
-        } else {
-            axis.redshifts[index / channels.len()]
+    channel_table(axis, &[])
+}
+
+/// [`axis_table`] with a column for each of these named spectra.
+pub fn channel_table(axis: &Axis, spectra: &[(&str, &[f64])]) -> Vec<u8> {
+    let (channels, is_joined) = (axis.shown(), axis.segments() > 1);
+    let mut headers = vec![format!("{} [{}]", axis.unit.quantity(), axis.unit.name())];
+    headers.extend(is_joined.then(|| "redshift".to_owned()));
+    headers.extend(spectra.iter().map(|(name, _)| format!("{name} [{}]", axis.unit.value_unit())));
+    let mut table = CsvWriter::new(headers);
+    for index in 0..axis.width() {
+        table.number(channels[index % channels.len()]);
+        if is_joined {
+            table.number(axis.redshifts[index / channels.len()]);
         }
-    };
-    number_table(&headers[..columns], Array2::from_shape_fn((axis.width(), columns), cell).view())
+        spectra.iter().fold(&mut table, |table, (_, values)| table.number(values[index])).end_row();
+    }
+    table.finish()
 }
 
 #[derive(Serialize)]
