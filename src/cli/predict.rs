@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::options::Global;
 use super::{Failure, Outcome, emit, tell};
+use crate::engine::cache::resolve;
 use crate::engine::publish;
 use crate::engine::{BLOCK_ROWS, block_range};
 use crate::files::{CsvWriter, quoted};
@@ -14,6 +15,8 @@ use crate::study::results::{Index, IndexedRun, Results};
 
 /// The most spectra that get files of their own.
 const MOST_WITH_FILES: usize = 1000;
+/// The most samples of all spectra together, since their files are held in memory.
+const MOST_SAMPLES: usize = 1_000_000;
 /// The most refusals that are explained one by one.
 const MOST_EXPLAINED: usize = 10;
 
@@ -48,14 +51,15 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The number of posterior samples written
-    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=MOST_SAMPLES as i64))]
     samples: u32,
 }
 
 /// The one trial that the flags pick.
 fn pick<'a>(index: &'a Index, arguments: &Arguments) -> Result<&'a IndexedRun, String> {
     let same = |a: &str, b: &str| {
-        a.replace(' ', "") == b.replace(' ', "") || a.parse::<f64>().is_ok_and(|a| b.replace('_', "").parse() == Ok(a))
+        a.replace(' ', "") == b.replace(' ', "")
+            || a.parse::<f64>().is_ok_and(|a| b.replace('_', "").parse() == Ok(a))
     };
     let values = |runs: &[&IndexedRun], key: &str| {
         runs.iter()
@@ -103,6 +107,33 @@ fn pick<'a>(index: &'a Index, arguments: &Arguments) -> Result<&'a IndexedRun, S
     }
 }
 
+/// Where samples and figures go, if any are written.
+fn folder_for_files(
+    arguments: &Arguments,
+    rows: usize,
+    has_samples: bool,
+) -> Result<Option<PathBuf>, Failure> {
+    let Some(out) = &arguments.out else {
+        let [results, file] = [&arguments.results, &arguments.file].map(|path| resolve(path));
+        let [results, file] =
+            [results.file_name(), file.file_stem()].map(|name| name.unwrap_or_default().display());
+        return Ok((rows == 1).then(|| Path::new("results").join(format!("{results}-{file}"))));
+    };
+    let file = arguments.file.display();
+    if rows > MOST_WITH_FILES {
+        Err(Failure::Input(format!(
+            "--out writes files for each spectrum, at most {MOST_WITH_FILES}, and {file} has {rows}"
+        )))
+    } else if has_samples && rows * arguments.samples as usize > MOST_SAMPLES {
+        Err(Failure::Input(format!(
+            "--out writes at most {MOST_SAMPLES} samples in all; for the {rows} spectra of {file}, pass --samples {}",
+            MOST_SAMPLES / rows
+        )))
+    } else {
+        Ok(Some(out.clone()))
+    }
+}
+
 /// What one block of the input gave.
 #[derive(Default)]
 struct Part {
@@ -115,27 +146,15 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     let results = Results::open(&arguments.results).map_err(Failure::Input)?;
     let index = results.index().map_err(Failure::Input)?;
     let predictor = pick(&index, arguments)
-        .and_then(|run| Predictor::load(&results, run, &index.units, arguments.fold, !arguments.no_check))
+        .and_then(|run| {
+            Predictor::load(&results, run, &index.units, arguments.fold, !arguments.no_check)
+        })
         .map_err(Failure::Input)?;
     let chosen = predictor.choose(arguments.model.as_deref()).map_err(Failure::Input)?;
     let input = Input::read(&predictor, &chosen, &arguments.file, arguments.column.as_deref())?;
     let (rows, headers) = (input.count(), predictor.headers(&chosen));
-    if arguments.out.is_some() && rows > MOST_WITH_FILES {
-        return Err(Failure::Input(format!(
-            "--out writes files for each spectrum, at most {MOST_WITH_FILES}, and {} has {rows}",
-            arguments.file.display()
-        )));
-    }
-    let stem = |path: &Path| {
-        crate::engine::cache::resolve(path)
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
-    let out = arguments.out.clone().or((rows == 1).then(|| {
-        Path::new("results").join(format!("{}-{}", stem(&arguments.results), stem(&arguments.file)))
-    }));
+    let out = folder_for_files(arguments, rows, predictor.gives_samples(&chosen))?;
+    let thing = if predictor.takes_spectra(&chosen) { "spectrum" } else { "row" };
 
     let answer_block = |block: usize| {
         let (range, mut table, mut part) =
@@ -148,21 +167,15 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
                 (input.name(place), arguments.allow_outside || answer.objection.is_none());
             predictor.tabulate(&mut table, &chosen, &name, &answer, shown);
             if out.is_some() {
-                let files = predictor.files(
-                    &data.to_vec(),
-                    &answer,
-                    arguments.samples as usize,
-                    shown,
-                );
+                let files =
+                    predictor.files(&data.to_vec(), &answer, arguments.samples as usize, shown);
                 part.files.extend(files.into_iter().map(|(file, bytes)| {
                     (if rows == 1 { file } else { format!("{place}/{file}") }, bytes)
                 }));
             }
-            part.objections.extend(
-                answer
-                    .objection
-                    .map(|objection| format!("{} is outside the simulations: {objection}", quoted(&name))),
-            );
+            part.objections.extend(answer.objection.map(|objection| {
+                format!("{thing} {} is outside the simulations: {objection}", quoted(&name))
+            }));
         }
         Ok::<_, Failure>(Part { table: table.finish(), ..part })
     };
@@ -197,7 +210,15 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
         })
         .map_err(Failure::Input)?;
         if !global.quiet {
-            tell(format_args!("figures and any posterior samples are in {}", folder.display()));
+            tell(format_args!(
+                "{} are in {}",
+                if predictor.gives_samples(&chosen) && all.objections.len() < rows {
+                    "samples and figures"
+                } else {
+                    "the fit and its figure"
+                },
+                folder.display()
+            ));
         }
     }
     match all.objections.len() {

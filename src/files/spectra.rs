@@ -116,7 +116,8 @@ pub fn from_table(table: &Table, wanted: &Wanted) -> Result<Spectra, FileError> 
 
 /// A table's rows at each of `redshifts`, if there are any and it has a column of redshifts.
 pub fn by_redshift(table: &Table, redshifts: &[f64]) -> Result<Option<Vec<Table>>, FileError> {
-    let named = table.columns_where(|header| REDSHIFT_NAMES.contains(&&*header.name.to_lowercase()));
+    let named =
+        table.columns_where(|header| REDSHIFT_NAMES.contains(&&*header.name.to_lowercase()));
     let Some(column) = table.only(&named, "the redshift")?.filter(|_| !redshifts.is_empty()) else {
         return Ok(None);
     };
@@ -243,13 +244,21 @@ fn arrangement(table: &Table, wanted: &Wanted) -> Result<Arrangement, FileError>
 fn check_no_channel_is_lost(table: &Table, channels: &[Channel]) -> Result<(), FileError> {
     let (first, last) = (channels[0].index, channels[channels.len() - 1].index);
     let is_nearly_a_number = |name: &str| {
-        let others = name.chars().filter(|c| !c.is_ascii_digit() && !".,".contains(*c)).count();
-        let starts_as_one = name.starts_with(|c: char| c.is_ascii_digit());
-        (starts_as_one && others <= 1) || (name.contains(['.', ',']) && others <= 1)
+        let others = name.chars().filter(|c| !c.is_numeric() && !".,".contains(*c)).count();
+        others <= 1 && (name.starts_with(char::is_numeric) || name.contains(['.', ',']))
+    };
+    // Such as `about 50` before 51 and 52.
+    let continues = |name: &str, [end, inner]: [usize; 2]| {
+        let place = |index: usize| number(table.header(channels[index].index).stem);
+        let steps = |word| Some((number(word)? - place(end)?) / (place(end)? - place(inner)?));
+        name.split_whitespace().filter_map(steps).any(|steps| (0.5..1.5).contains(&steps))
     };
     let is_lost = |&column: &usize| {
         let stem = table.header(column).stem;
-        let is_placed_as_one = (first..last).contains(&column) || (column > 0 && stem.is_empty());
+        let is_placed_as_one = (first..last).contains(&column)
+            || (column > 0 && (stem.is_empty() || stem.starts_with('#')))
+            || (column + 1 == first && continues(stem, [0, 1]))
+            || (column == last + 1 && continues(stem, [channels.len() - 1, channels.len() - 2]));
         number(stem).is_none() && (is_placed_as_one || is_nearly_a_number(stem))
     };
     match (0..table.headers().len()).filter(is_lost).find(|&column| table.has_numbers(column)) {
@@ -338,7 +347,7 @@ fn value_column(table: &Table, axis: usize, wanted: &Wanted) -> Result<usize, Fi
         _ => Err(table.header_error(
             None,
             format!(
-                "several columns could be the spectrum: {}; choose one by a part of its header",
+                "several columns could be the spectrum: {}; give a part of its header with --column, or with `column` in a spec",
                 list(&candidates)
             ),
         )),

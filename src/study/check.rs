@@ -10,8 +10,10 @@ pub const CHECK_FILE: &str = "check.json";
 /// The folder, beside that file, of the emulator that stands in for a signal without a formula.
 pub const EMULATOR_FOLDER: &str = "check.emulator";
 pub const FORMAT: u32 = 1;
-/// A spectrum is refused only after fits from this many more starts have failed too.
-const RESTARTS: u64 = 12;
+/// A spectrum is refused only after fits from more starts have failed too: this number over that of its channels,
+/// within the range below, so that a refusal takes about as long on any axis.
+const RESTART_CHANNELS: usize = 10_000;
+const RESTARTS: [usize; 2] = [8, 48];
 
 /// The contents of [`CHECK_FILE`].
 #[derive(Serialize, Deserialize)]
@@ -111,8 +113,12 @@ impl Checker {
 
     /// Fits `data` from `start` and, while the misfit is beyond the limit, from other points of the prior.
     pub fn judge(&self, data: &[f64], start: Vec<f64>) -> Verdict {
+        self.search(data, start, (RESTART_CHANNELS / data.len()).clamp(RESTARTS[0], RESTARTS[1]))
+    }
+
+    fn search(&self, data: &[f64], start: Vec<f64>, restarts: usize) -> Verdict {
         let mut best = self.fit_from(data, start);
-        for restart in 0..RESTARTS {
+        for restart in 0..restarts as u64 {
             if best.misfit.is_within(self.limit) {
                 break;
             }
@@ -132,8 +138,20 @@ impl Checker {
         noise.map(|_| fit.weighting.freedom().saturating_sub(fit.point.len()))
     }
 
-    /// Why a best fit is too bad, if it is.
-    pub fn objection(&self, fit: &Verdict) -> Option<String> {
+    /// Whether a spectrum that is far from any fit would be explained if its values were in mK.
+    fn fits_as_millikelvin(&self, data: &[f64], fit: &Verdict) -> bool {
+        let is_global = !self.forward.physics.setup.axis.unit.is_wavenumber();
+        is_global && fit.misfit.chi2 > 1e4 * self.limit.chi2 && {
+            let kelvin: Vec<_> = data.iter().map(|value| value / 1e3).collect();
+            let fit = self.search(&kelvin, vec![0.5; fit.point.len()], 4);
+            // Under a marginalised foreground anything small enough fits, but shows too little noise.
+            let least = self.freedom(&fit).unwrap_or(0) as f64 / 4.0;
+            fit.misfit.is_within(self.limit) && fit.misfit.chi2 >= least
+        }
+    }
+
+    /// Why the best fit to `data` is too bad, if it is.
+    pub fn objection(&self, data: &[f64], fit: &Verdict) -> Option<String> {
         let (Misfit { chi2, peak }, limit) = (fit.misfit, self.limit);
         if fit.misfit.is_within(limit) {
             return None;
@@ -159,7 +177,9 @@ impl Checker {
             .filter(|(_, position)| !(1e-6..1.0 - 1e-6).contains(*position))
             .map(|((name, prior), position)| format!("{name} = {}", prior.at(position.round())))
             .collect();
-        if !pressed.is_empty() {
+        if self.fits_as_millikelvin(data, fit) {
+            text += "\n  it would fit if its values were in mK; if they are, put `[mK]` in their header";
+        } else if !pressed.is_empty() {
             text += &format!("\n  the fit stops at the end of a range: {}", pressed.join(", "));
         }
         Some(text)

@@ -115,6 +115,11 @@ impl Project {
         spinflip::files::npy::read(self.path(name)).unwrap().into_dimensionality().unwrap()
     }
 
+    pub fn write_array(&self, name: &str, array: &Array2<f64>) {
+        let values = array.iter().flat_map(|value| value.to_le_bytes()).collect();
+        self.write(name, [spinflip::files::npy::header(array.shape()), values].concat());
+    }
+
     /// Every file below a folder, by its path within it.
     pub fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
         let root = self.path(folder);

@@ -1,6 +1,7 @@
 //! Tests through the real binary, one file for each behaviour.
 
 mod command;
+mod edges;
 mod errors;
 mod harness;
 mod output;
@@ -8,6 +9,10 @@ mod physics;
 mod power_spectrum;
 mod power_spectrum_files;
 mod power_spectrum_observing;
+mod predict;
+mod predict_check;
+mod predict_files;
+mod python;
 mod reproducibility;
 mod schema;
 mod sweeps;

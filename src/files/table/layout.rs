@@ -59,6 +59,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Table, FileError> {
         )));
     }
     headers.resize(width, String::new());
+    add_ecsv_units(&mut headers, comments);
     let mut table = Table {
         path: path.to_owned(),
         headers,
@@ -110,6 +111,27 @@ fn split_lines<'a>(
     Ok((lines, comments))
 }
 
+/// Astropy's ECSV files give their units in comments, such as `- {name: T, unit: mK, datatype: float64}`.
+fn add_ecsv_units(headers: &mut [String], comments: &[Line]) {
+    if !comments.first().is_some_and(|(_, text)| text.starts_with("%ECSV")) {
+        return;
+    }
+    let mut column = None;
+    for field in comments.iter().flat_map(|(_, text)| text.split(',')) {
+        match field.trim_matches(['-', ' ', '{', '}']).split_once(": ") {
+            Some(("name", name)) => {
+                column = headers.iter().position(|header| header == name.trim_matches('\''));
+            }
+            Some(("unit", unit)) => {
+                if let Some(column) = column.take() {
+                    headers[column] += &format!(" [{}]", unit.trim_matches('\''));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Refuses a table without a header if a line above it may have been meant as one.
 fn check_nothing_is_lost(
     path: &Path,
@@ -120,9 +142,11 @@ fn check_nothing_is_lost(
 ) -> Result<(), FileError> {
     let plain = above.iter().map(|(line, cells)| (*line, cells.join(" ")));
     let has_unit = |text: &str| {
-        text.split(['[', '('])
-            .skip(1)
-            .any(|rest| rest.split([']', ')']).next().is_some_and(is_unit))
+        let bracketed =
+            text.split(['[', '(']).skip(1).filter_map(|rest| rest.split([']', ')']).next());
+        let in_words =
+            text.split(" in ").skip(1).filter_map(|rest| rest.split([' ', ',', '.', ';']).next());
+        bracketed.chain(in_words.filter(|word| word.len() > 1)).any(is_unit)
     };
     let mut lines = plain.chain(comments.iter().map(|(line, text)| (*line, (*text).to_owned())));
     if let Some((line, text)) = lines.find(|(_, text)| has_unit(text)) {

@@ -182,7 +182,9 @@ impl Table {
     /// The columns that hold any number, less an unnamed index among named columns.
     pub(super) fn numeric_columns(&self) -> Vec<usize> {
         let index = |column: usize| self.has_headers() && self.headers[column].is_empty();
-        (0..self.headers.len()).filter(|&column| self.has_numbers(column) && !index(column)).collect()
+        (0..self.headers.len())
+            .filter(|&column| self.has_numbers(column) && !index(column))
+            .collect()
     }
 
     /// Some rows of a text table, with the column that picked them emptied.

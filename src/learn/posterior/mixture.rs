@@ -2,9 +2,10 @@
 
 use ndarray::{Array1, Array2};
 
-use super::normal::{quantile, to_unit};
+use super::normal::{probability_and_density, rough_quantile, to_unit};
 use crate::numerics::math::square;
 use crate::numerics::random::{Generator, fill_normal, uniform};
+use crate::numerics::simd::vectorised;
 
 /// The number of network outputs that describe a mixture.
 pub fn outputs(dimensions: usize, components: usize) -> usize {
@@ -102,23 +103,42 @@ impl Mixture {
 
     /// The value that one dimension lies below with a probability strictly between 0 and 1.
     pub fn quantile(&self, dimension: usize, probability: f64) -> f64 {
+        self.quantiles(dimension, [probability])[0]
+    }
+
+    /// [`Self::quantile`] of several probabilities, which are found side by side in one vector.
+    pub fn quantiles<const N: usize>(&self, dimension: usize, probabilities: [f64; N]) -> [f64; N] {
+        let part = |g: &Gaussian| (g.weight, g.mean[dimension], g.deviation(dimension));
+        let parts: Vec<_> = self.components.iter().map(part).collect();
         // The answer lies among the components' own quantiles. Newton's method finds it, and a step
         // that would leave the bracket, or is not half the last one, is replaced by bisection.
-        let normal = quantile(probability);
-        let own = |g: &Gaussian| g.mean[dimension] + normal * g.deviation(dimension);
-        let mut low = self.components.iter().map(own).fold(f64::INFINITY, f64::min);
-        let mut high = self.components.iter().map(own).fold(f64::NEG_INFINITY, f64::max);
-        let (mut z, mut last_step) = (self.average(own), f64::INFINITY);
+        let (mut z, mut low, mut high) = ([0.0; N], [f64::INFINITY; N], [f64::NEG_INFINITY; N]);
+        for (lane, normal) in probabilities.map(rough_quantile).into_iter().enumerate() {
+            for (weight, mean, deviation) in &parts {
+                z[lane] += weight * (mean + normal * deviation);
+                low[lane] = low[lane].min(mean + (normal - 1e-3) * deviation);
+                high[lane] = high[lane].max(mean + (normal + 1e-3) * deviation);
+            }
+        }
+        let mut last_step = [f64::INFINITY; N];
         for _ in 0..200 {
-            let excess = self.cdf(dimension, z) - probability;
-            if excess.abs() < 1e-13 || last_step == 0.0 {
+            let ((below, density), before) = (marginal(&parts, z), z);
+            for lane in 0..N {
+                let excess = below[lane] - probabilities[lane];
+                if excess.abs() < 1e-12 || last_step[lane] == 0.0 {
+                    continue;
+                }
+                *(if excess > 0.0 { &mut high[lane] } else { &mut low[lane] }) = z[lane];
+                let newton = z[lane] - excess / density[lane];
+                let trusted = low[lane] < newton
+                    && newton < high[lane]
+                    && (newton - z[lane]).abs() < 0.5 * last_step[lane];
+                z[lane] = if trusted { newton } else { 0.5 * (low[lane] + high[lane]) };
+                last_step[lane] = (z[lane] - before[lane]).abs();
+            }
+            if z == before {
                 break;
             }
-            *(if excess > 0.0 { &mut high } else { &mut low }) = z;
-            let newton = z - excess / self.density(dimension, z);
-            let trusted = low < newton && newton < high && (newton - z).abs() < 0.5 * last_step;
-            let next = if trusted { newton } else { 0.5 * (low + high) };
-            (z, last_step) = (next, (next - z).abs());
         }
         z
     }
@@ -151,4 +171,24 @@ impl Mixture {
         }
         Array2::from_shape_vec((count, dimensions), values).expect("the sizes agree")
     }
+}
+
+/// The distribution function and the density at each `z`, given each component's weight, mean and deviation.
+fn marginal<const N: usize>(parts: &[(f64, f64, f64)], z: [f64; N]) -> ([f64; N], [f64; N]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            let (mut below, mut density) = ([0.0; N], [0.0; N]);
+            for (weight, mean, deviation) in parts {
+                let scale = deviation.recip();
+                for lane in 0..N {
+                    let (own_below, own_density) =
+                        probability_and_density((z[lane] - mean) * scale);
+                    below[lane] += weight * own_below;
+                    density[lane] += weight * scale * own_density;
+                }
+            }
+            (below, density)
+        },
+    )
 }

@@ -51,7 +51,8 @@ impl Input {
                 _ => Some(variables.iter().map(|v| v.name.as_str()).collect::<Vec<_>>().join(", ")),
             };
             if let Some(wanted) = wanted {
-                let cause = format!("has shape {:?}, but the model takes rows of {wanted}", reader.shape());
+                let cause =
+                    format!("has shape {:?}, but the model takes rows of {wanted}", reader.shape());
                 return Err(FileError::new(path, cause));
             }
         }
@@ -59,7 +60,9 @@ impl Input {
         let (names, rows) = if variables.is_empty() {
             read_spectra(&table, axis, path, column)?
         } else {
-            let read = |Variable { name, .. }: &Variable| table.column(name, predictor.units.get(name).map(String::as_str));
+            let read = |Variable { name, .. }: &Variable| {
+                table.column(name, predictor.units.get(name).map(String::as_str))
+            };
             let columns = variables.iter().map(read).collect::<Result<Vec<_>, _>>()?;
             let shape = (table.rows(), columns.len());
             (Vec::new(), Array2::from_shape_fn(shape, |(row, column)| columns[column][row]))
@@ -110,9 +113,9 @@ fn read_spectra(
     let mut parts = parts.iter().map(|part| read(part, 1));
     let (names, mut joined) = parts.next().expect("there is a redshift")?;
     for part in parts {
-        joined.append(ndarray::Axis(1), part?.1.view()).map_err(|_| {
-            FileError::new(path, "every redshift needs the same number of spectra")
-        })?;
+        joined
+            .append(ndarray::Axis(1), part?.1.view())
+            .map_err(|_| FileError::new(path, "every redshift needs the same number of spectra"))?;
     }
     Ok((names, joined))
 }
@@ -127,7 +130,9 @@ fn mismatch(read: &Spectra, axis: &Axis, segments: usize) -> Option<String> {
         });
     };
     if segments > 1 {
-        return Some(format!("needs a column `redshift`, since the model joins {segments} redshifts"));
+        return Some(format!(
+            "needs a column `redshift`, since the model joins {segments} redshifts"
+        ));
     } else if channels.len() != known.len() {
         let [found, known] = [channels, known].map(|channels| {
             let (first, last) = (channels[0], channels[channels.len() - 1]);
@@ -136,7 +141,7 @@ fn mismatch(read: &Spectra, axis: &Axis, segments: usize) -> Option<String> {
         return Some(format!("has {found}, but the model has {known}; {ADVICE}"));
     }
     let mut pairs = channels.iter().zip(known).zip(axis.channel_widths());
-    let ((found, known), _) =
-        pairs.find(|((found, known), width)| (*found - *known).abs() > CHANNEL_TOLERANCE * width)?;
+    let ((found, known), _) = pairs
+        .find(|((found, known), width)| (*found - *known).abs() > CHANNEL_TOLERANCE * width)?;
     Some(format!("has a channel at {found} {unit} where the model has one at {known}; {ADVICE}"))
 }

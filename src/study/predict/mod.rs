@@ -16,6 +16,7 @@ use super::results::{IndexedRun, Results};
 use super::values::{Prior, Variable, row};
 use crate::learn::posterior::Mixture;
 use crate::physics::axis::Axis as Channels;
+use crate::spec::sections::Kind;
 
 /// The models of one trial, ready to answer.
 pub struct Predictor {
@@ -108,6 +109,16 @@ impl Predictor {
         Ok(names.iter().filter(|name| inputs(name) == inputs(leader)).cloned().collect())
     }
 
+    /// Whether the `chosen` models take spectra, and not parameters.
+    pub fn takes_spectra(&self, chosen: &[String]) -> bool {
+        self.first(&chosen[0]).description.inputs.is_spectrum()
+    }
+
+    /// Whether any of the `chosen` models gives a posterior.
+    pub fn gives_samples(&self, chosen: &[String]) -> bool {
+        chosen.iter().any(|name| self.models[name].0.description.kind == Kind::Posterior)
+    }
+
     fn axis(&self) -> &Channels {
         &self.models.values().next().expect("a model was chosen").0.description.axis
     }
@@ -179,7 +190,7 @@ impl Predictor {
                 (Some(_), []) if !row.iter().all(|value| value.is_finite()) => {}
                 (Some(checker), []) => {
                     let fit = checker.judge(row, self.start(&checker.forward, answer));
-                    answer.objection = checker.objection(&fit).or(answer.objection.take());
+                    answer.objection = checker.objection(row, &fit).or(answer.objection.take());
                     answer.fit = Some(fit);
                 }
                 (_, variables) => {

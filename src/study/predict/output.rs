@@ -27,7 +27,7 @@ const HEADERS: [&str; 11] = [
 impl Predictor {
     /// What fits the rows that the `chosen` models take, if anything does.
     fn fitter(&self, chosen: &[String]) -> Option<&Checker> {
-        self.checker.as_ref().filter(|_| self.first(&chosen[0]).description.inputs.is_spectrum())
+        self.checker.as_ref().filter(|_| self.takes_spectra(chosen))
     }
 
     /// The columns of this predictor's table.
@@ -97,7 +97,8 @@ impl Predictor {
         let mut files = Vec::new();
         if let (Some(fit), Some(checker)) = (&answer.fit, &self.checker) {
             files.extend(self.fit_files(data, fit));
-            files.extend(shown.then(|| ("fit-parameters.csv".to_owned(), best_point(checker, fit))));
+            files
+                .extend(shown.then(|| ("fit-parameters.csv".to_owned(), best_point(checker, fit))));
         }
         for (name, (_, posterior)) in answer.models.iter().filter(|_| shown) {
             if let Some(posterior) = posterior {
@@ -127,7 +128,10 @@ impl Predictor {
             signal: Numbers(signal.clone()),
             noise: Numbers(sigma.clone()),
         };
-        vec![("fit.csv".to_owned(), table), ("fit.svg".to_owned(), fit_figure(&figure).into_bytes())]
+        vec![
+            ("fit.csv".to_owned(), table),
+            ("fit.svg".to_owned(), fit_figure(&figure).into_bytes()),
+        ]
     }
 
     fn posterior_files(&self, name: &str, posterior: &Mixture, count: usize) -> Files {
@@ -144,7 +148,8 @@ impl Predictor {
         }
         let lines = |line: fn(&Variable) -> String| variables.iter().map(line).collect::<String>();
         let names = lines(|variable| format!("{}\n", variable.name));
-        let ranges = lines(|Variable { name, range: [low, high], .. }| format!("{name} {low} {high}\n"));
+        let ranges =
+            lines(|Variable { name, range: [low, high], .. }| format!("{name} {low} {high}\n"));
         let mut figure = corner(posterior, variables, None);
         for marginal in &mut figure.parameters {
             with_unit(&mut marginal.label, &self.units);

@@ -4,18 +4,20 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::engine::{Context, Outputs, Port, Profile, Result, Task, Work};
-use crate::numerics::math::{dot, square};
+use crate::numerics::math::{cube, dot, square};
 use crate::physics::signals::Formula;
 use crate::report::data::spread_indices;
 use crate::study::check::{self, CHECK_FILE, Check, Misfit, Tolerance};
 use crate::study::examples::{Piece, pieces, select};
-use crate::study::forward::{Forward, Physics};
+use crate::study::forward::{Expected, Forward, Physics};
 use crate::study::model::ModelPorts;
 use crate::study::observing::Observing;
 use crate::study::values::{Column, Named, Prior, row};
 
 /// About this many held-out rows are looked at.
 const ROWS: usize = 1000;
+/// The share of true spectra that may lie beyond each limit.
+const REFUSED: f64 = 0.002;
 /// Without noise, a spectrum may still differ from a formula by this share of a typical signal.
 const NOISELESS_TOLERANCE: f64 = 1e-3;
 
@@ -64,7 +66,7 @@ impl Task for Calibrate {
         Profile {
             memory: (64 << 20) + 48 * ROWS as u64 * width,
             disk: 60 * width + 4096,
-            ..Profile::light("calibrate", 1)
+            ..Profile::light("calibrate", 2)
         }
     }
 
@@ -137,28 +139,45 @@ impl Task for Calibrate {
         };
 
         // The best fit is no worse than the truth, so limits taken at the truth refuse fewer still.
-        let misfit = |(_, data, expected): &(_, Vec<f64>, crate::study::forward::Expected)| {
-            Misfit::of(
-                &tolerance
-                    .weighting(&forward, &expected.signal, data)
-                    .residual(data, &expected.observed),
-            )
+        let misfits = |stretch: f64| -> (Vec<_>, Vec<_>) {
+            let misfit = |(signal, data, expected): &(Vec<f64>, Vec<f64>, Expected)| {
+                let errors = expected.signal.iter().zip(signal).map(|(a, b)| (stretch - 1.0) * (a - b));
+                let model: Vec<_> = expected.observed.iter().zip(errors).map(|(a, b)| a + b).collect();
+                Misfit::of(&tolerance.weighting(&forward, &expected.signal, data).residual(data, &model))
+            };
+            rows.par_iter().map(misfit).map(|misfit| (misfit.chi2, misfit.peak)).unzip()
         };
-        let (chi2, peaks) =
-            rows.par_iter().map(misfit).map(|misfit| (misfit.chi2, misfit.peak)).unzip();
         let freedom = tolerance.weighting(&forward, &rows[0].0, &rows[0].1).freedom().max(1) as f64;
-        // Few rows say little of a tail, so neither limit goes below what Gaussian errors reach once in 30,000 spectra.
-        let gaussian = freedom
-            * crate::numerics::math::cube(
-                1.0 - 2.0 / (9.0 * freedom) + 4.0 * (2.0 / (9.0 * freedom)).sqrt(),
-            );
+        // An emulator's errors have a tail that few rows miss: the worst of n grows about as the cube root of n.
+        let (chi2, peaks) = misfits(libm::cbrt(1.0 / (REFUSED * rows.len() as f64)).max(1.0));
+        let seen = limit(misfits(1.0), freedom);
         let limit = Misfit {
-            chi2: quantile(chi2, 0.998).max(gaussian),
-            peak: quantile(peaks, 0.998).max((square(4.2) + 2.0 * libm::log(freedom)).sqrt()),
+            chi2: seen.chi2.max(quantile(chi2, 1.0 - REFUSED)),
+            peak: seen.peak.max(quantile(peaks, 1.0 - REFUSED)),
         };
         let check = Check { format: check::FORMAT, tolerance, limit, physics: forward.physics };
         Outputs::default().json(CHECK_FILE, &check).done()
     }
+}
+
+/// The misfit that held-out rows with these χ² and peaks make credible.
+fn limit((chi2, peaks): (Vec<f64>, Vec<f64>), freedom: f64) -> Misfit {
+    // Wilson and Hilferty's quantile of a χ², as a multiple of its mean.
+    let reach = |freedom: f64, sigmas: f64| {
+        let variance = 2.0 / (9.0 * freedom);
+        cube(1.0 - variance + sigmas * variance.sqrt())
+    };
+    let mean = chi2.iter().sum::<f64>() / chi2.len() as f64;
+    let variance = chi2.iter().map(|chi2| square(chi2 - mean)).sum::<f64>() / chi2.len() as f64;
+    // Few rows say little of a tail, so neither limit goes below what Gaussian errors reach once in 30,000 spectra.
+    let seen = Misfit {
+        chi2: quantile(chi2, 1.0 - REFUSED).max(freedom * reach(freedom, 4.0)),
+        peak: quantile(peaks, 1.0 - REFUSED).max((square(4.2) + 2.0 * libm::log(freedom)).sqrt()),
+    };
+    // Errors that channels share, as an emulator's or a bin's, act as fewer degrees of freedom, with a longer tail.
+    let tail = mean * reach((2.0 * square(mean) / variance).max(1.0), 3.0);
+    let margin = if variance > 0.0 && tail.is_finite() { (tail / seen.chi2).max(1.0) } else { 1.0 };
+    Misfit { chi2: margin * seen.chi2, peak: margin.sqrt() * seen.peak }
 }
 
 /// The least value that at least `share` of the values do not exceed.

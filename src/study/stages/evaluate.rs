@@ -57,7 +57,7 @@ impl Task for Evaluate {
             memory: (32 << 20) + 6 * bytes + reading,
             disk: bytes + 100_000,
             seconds: 1e-5 * self.examples.rows as f64,
-            ..Profile::light("evaluate", 1)
+            ..Profile::light("evaluate", 2)
         }
     }
 
