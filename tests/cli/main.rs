@@ -4,6 +4,7 @@ mod command;
 mod edges;
 mod errors;
 mod harness;
+mod learning;
 mod output;
 mod physics;
 mod power_spectrum;
