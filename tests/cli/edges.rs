@@ -4,7 +4,7 @@ use crate::harness::{Output, Project, number, parse_csv, repository, third_party
 use crate::predict::predict;
 
 /// Enough for the check, which needs only a rough start.
-const ROUGH: &str = "sampler.samples = 3000\nmodels.main.training = { epochs = 10, redraws = 0, emulated = false }\n";
+const ROUGH: &str = "sampler.samples = 3000\nmodels.main = { kind = \"network\", training = { epochs = 10, redraws = 0, emulated = false } }\n";
 
 fn release() -> String {
     third_party("edges/figure1_plotdata.csv")

@@ -141,9 +141,13 @@ impl Task for Calibrate {
         // The best fit is no worse than the truth, so limits taken at the truth refuse fewer still.
         let misfits = |stretch: f64| -> (Vec<_>, Vec<_>) {
             let misfit = |(signal, data, expected): &(Vec<f64>, Vec<f64>, Expected)| {
-                let errors = expected.signal.iter().zip(signal).map(|(a, b)| (stretch - 1.0) * (a - b));
-                let model: Vec<_> = expected.observed.iter().zip(errors).map(|(a, b)| a + b).collect();
-                Misfit::of(&tolerance.weighting(&forward, &expected.signal, data).residual(data, &model))
+                let errors =
+                    expected.signal.iter().zip(signal).map(|(a, b)| (stretch - 1.0) * (a - b));
+                let model: Vec<_> =
+                    expected.observed.iter().zip(errors).map(|(a, b)| a + b).collect();
+                Misfit::of(
+                    &tolerance.weighting(&forward, &expected.signal, data).residual(data, &model),
+                )
             };
             rows.par_iter().map(misfit).map(|misfit| (misfit.chi2, misfit.peak)).unzip()
         };
