@@ -1,6 +1,7 @@
 //! Tests through the real binary, one file for each behaviour.
 
 mod command;
+mod edges;
 mod damage;
 mod disturbance;
 mod errors;
@@ -16,6 +17,10 @@ mod physics;
 mod power_spectrum;
 mod power_spectrum_files;
 mod power_spectrum_observing;
+mod predict;
+mod predict_check;
+mod predict_files;
+mod python;
 mod presets;
 mod properties;
 mod reproducibility;
