@@ -1,21 +1,27 @@
 //! Tests through the real binary, one file for each behaviour.
 
 mod command;
+mod edges;
 mod damage;
 mod disturbance;
 mod errors;
+mod formats;
 mod fuzz;
 mod harness;
 mod interruption;
 mod keys;
 mod kills;
-mod limits;
 mod learning;
+mod limits;
 mod output;
 mod physics;
 mod power_spectrum;
 mod power_spectrum_files;
 mod power_spectrum_observing;
+mod predict;
+mod predict_check;
+mod predict_files;
+mod python;
 mod presets;
 mod properties;
 mod reproducibility;
