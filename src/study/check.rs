@@ -1,5 +1,6 @@
 //! Decides whether the simulations can explain a spectrum, since a network answers anything.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::forward::{Expected, Forward, Physics, Weighting};
@@ -13,7 +14,9 @@ pub const FORMAT: u32 = 1;
 /// A spectrum is refused only after fits from more starts have failed too: this number over that of its channels,
 /// within the range below, so that a refusal takes about as long on any axis.
 const RESTART_CHANNELS: usize = 10_000;
-const RESTARTS: [usize; 2] = [8, 48];
+const RESTARTS: [usize; 2] = [8, 40];
+/// Not the number of cores, on which no result may depend.
+const RESTARTS_AT_A_TIME: usize = 4;
 
 /// The contents of [`CHECK_FILE`].
 #[derive(Serialize, Deserialize)]
@@ -118,15 +121,19 @@ impl Checker {
 
     fn search(&self, data: &[f64], start: Vec<f64>, restarts: usize) -> Verdict {
         let mut best = self.fit_from(data, start);
-        for restart in 0..restarts as u64 {
+        let restart = |number: usize| {
+            let mut generator = Stream::new(0, 0, "restart").row(number as u64);
+            self.fit_from(data, self.forward.varying().map(|_| uniform(&mut generator)).collect())
+        };
+        for first in (0..restarts).step_by(RESTARTS_AT_A_TIME) {
             if best.misfit.is_within(self.limit) {
                 break;
             }
-            let mut generator = Stream::new(0, 0, "restart").row(restart);
-            let start = best.point.iter().map(|_| uniform(&mut generator)).collect();
-            let other = self.fit_from(data, start);
-            if other.misfit.chi2 < best.misfit.chi2 || best.misfit.chi2.is_nan() {
-                best = other;
+            let numbers = first..restarts.min(first + RESTARTS_AT_A_TIME);
+            for other in numbers.into_par_iter().map(restart).collect::<Vec<_>>() {
+                if other.misfit.chi2 < best.misfit.chi2 || best.misfit.chi2.is_nan() {
+                    best = other;
+                }
             }
         }
         best

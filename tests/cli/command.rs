@@ -23,7 +23,7 @@ const SPEC: &str = r#"
 parameters = { slope = [0, 1], depth = 2 }
 sampler = { method = "hammersley", samples = 12 }
 axis = { unit = "MHz", values = [50, 60] }
-signal = { model = "command", run = ["./sim.sh", "a b; $(touch hacked)"], depends = ["sim.sh"], unit = "mK", block = 4 }
+signal = { model = "command", run = ["./sim.sh", "a b; $(touch hacked)"], depends = ["notes"], unit = "mK", block = 4 }
 models.main.kind = "ridge"
 "#;
 
@@ -39,6 +39,7 @@ fn project() -> Project {
     };
     project.write("own/spec.toml", SPEC);
     project.write("own/sim.sh", SCRIPT);
+    project.write("own/notes", "");
     std::fs::set_permissions(project.path("own/sim.sh"), std::fs::Permissions::from_mode(0o755))
         .unwrap();
     project.write("own/good.npy", npy(&[4, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]));
@@ -99,9 +100,11 @@ fn each_call_gets_its_files_and_a_seed_of_its_own_without_a_shell() {
     assert_eq!(calls(&project), first);
     simulate(&project, &["--set", "signal.timeout=1 h"]).success();
     assert_eq!(calls(&project).len(), 0);
-    project.write("own/sim.sh", format!("{SCRIPT}# edited\n"));
-    simulate(&project, &[]).success();
-    assert_eq!(calls(&project).len(), 3);
+    for file in ["own/sim.sh", "own/notes"] {
+        project.write(file, format!("{}# edited\n", project.read(file)));
+        simulate(&project, &[]).success();
+        assert_eq!(calls(&project).len(), 3, "{file}");
+    }
 }
 
 #[test]

@@ -77,6 +77,8 @@ fn other_channels_are_refused_with_advice() {
     }
     project.write_array("sky.npy", &ndarray::Array2::ones((3, 25)));
     predict(&project, "sky.npy", &[]).exits(2).says(&["[3, 25]", "26 channels", "axis.file"]);
+    project.write("sky.txt", format!("{0}\n{0}\n", joined(&spectrum)));
+    predict(&project, "sky.txt", &[]).exits(2).says(&["a row of channels above them"]);
     project.write("sky.txt", "# all in mK\n50 1\n52 2\n");
     predict(&project, "sky.txt", &[]).exits(2).says(&["line 1", "gives a unit"]);
 }

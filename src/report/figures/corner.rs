@@ -90,9 +90,10 @@ pub(super) fn figure(posterior: &Posterior) -> Figure {
 fn range(parameter: &Marginal, samples: &[f64]) -> (f64, f64) {
     let mut sorted: Vec<f64> = samples.iter().copied().filter(|&value| drawable(value)).collect();
     sorted.sort_unstable_by(f64::total_cmp);
-    let tail = sorted.len() / 1000;
+    // A mixture often has a faint, wide component, which would squeeze the rest into a dot.
+    let tail = sorted.len() / 200;
     let kept = sorted[tail..sorted.len() - tail].iter().copied();
-    padded(extent(kept.chain(parameter.truth)).unwrap_or_default(), 0.06)
+    padded(extent(kept.chain(parameter.truth)).unwrap_or_default(), 0.15)
 }
 
 /// The outline of each of [`REGIONS`].

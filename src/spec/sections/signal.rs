@@ -155,7 +155,7 @@ pub struct Command {
     /// arguments: `parameters.csv`, `axis.csv` and `out.npy`.
     #[schemars(length(min = 1))]
     pub run: Vec<String>,
-    /// The files whose content decides its results, such as the script. An edit to one reruns it.
+    /// The files whose content decides its results, besides those that `run` names. An edit to one reruns it.
     #[serde(default)]
     pub depends: Vec<FilePath>,
     /// The unit of the spectra that it writes.

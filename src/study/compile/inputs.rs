@@ -17,7 +17,8 @@ use crate::physics::corruptions::interferometer::{LONGEST_BASELINE, Layout, MOST
 use crate::physics::corruptions::noise::{Apply, Bin, NoiseLevel};
 use crate::physics::parameter::Domain;
 use crate::spec::sections::{
-    Array, Beam, Corruptions, FilePath, MOST_CHANNELS, MOST_SAMPLES, Noise, OneOrMore, Signal, Spec,
+    Array, Beam, Command, Corruptions, FilePath, MOST_CHANNELS, MOST_SAMPLES, Noise, OneOrMore,
+    Signal, Spec,
 };
 use crate::spec::{Cell, Fault, SpecError};
 use crate::study::files::{Files, Library, check_span, wanted};
@@ -44,7 +45,7 @@ pub struct Inputs {
     pub table: Option<(Given, Vec<Library>)>,
     /// An `excursion-set` signal's box at each redshift.
     pub boxes: Vec<Universe>,
-    /// The hashes of a command's `depends`.
+    /// The hashes of the files that a command depends on.
     pub depends: Vec<Hash>,
     /// Every parameter but the products.
     pub priors: BTreeMap<String, Prior>,
@@ -72,14 +73,7 @@ impl Inputs {
                 table = Some((library_columns(cell, &libraries)?, libraries));
             }
             Signal::ExcursionSet(settings) => boxes = Universe::all(spec, settings, files)?,
-            Signal::Command(command) => {
-                depends = command
-                    .depends
-                    .iter()
-                    .map(|path| files.hash(path))
-                    .collect::<Result<_, _>>()
-                    .map_err(at("signal.depends"))?
-            }
+            Signal::Command(command) => depends = command_files(cell, command, files)?,
             _ => {}
         }
         let axis = KeyedAxis::new(read_axis(
@@ -116,6 +110,21 @@ impl Inputs {
         let tests = tests.collect::<Result<_, _>>()?;
         Ok(Self { axis, table, boxes, depends, priors, training, tests })
     }
+}
+
+/// The hashes of `depends`, and of the files that `run` names: an edited script must never give stale spectra.
+fn command_files(cell: &Cell, command: &Command, files: &mut Files) -> Result<Vec<Hash>, Fault> {
+    let listed = command.depends.iter().map(|path| files.hash(path));
+    let mut hashes = listed.collect::<Result<Vec<_>, _>>().map_err(at("signal.depends"))?;
+    for word in &command.run {
+        let path =
+            FilePath { written: word.clone(), location: cell.folder_of("signal.run").join(word) };
+        if path.location.is_file() {
+            let hash = files.hash(&path).map_err(at("signal.run"))?;
+            hashes.extend((!hashes.contains(&hash)).then_some(hash));
+        }
+    }
+    Ok(hashes)
 }
 
 fn read_axis(spec: &Spec, libraries: &[Library], files: &mut Files) -> Result<Axis, Fault> {

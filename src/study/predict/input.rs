@@ -108,7 +108,14 @@ fn read_spectra(
         }
     };
     let Some(parts) = spectra::by_redshift(table, &axis.redshifts)? else {
-        return read(table, axis.segments());
+        let is_bare =
+            table.headers().iter().all(String::is_empty) && table.headers().len() == axis.width();
+        return read(table, axis.segments()).map_err(|mut error| {
+            if is_bare && error.line.is_none() {
+                error.cause += "\n  help: if every row is a spectrum, put a row of channels above them, or save them as .npy";
+            }
+            error
+        });
     };
     let mut parts = parts.iter().map(|part| read(part, 1));
     let (names, mut joined) = parts.next().expect("there is a redshift")?;
