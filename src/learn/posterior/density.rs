@@ -8,7 +8,7 @@ use crate::numerics::simd::vectorised;
 /// One quantity for each component (the first axis) and each row of a batch.
 pub type Plane<T = dfdx::prelude::NoneTape> = Tensor<(usize, usize), f32, Cpu, T>;
 
-/// The mean negative log density of a batch's targets.
+/// The mean negative log density of a batch's targets, [`tempered`] where it is far beyond chance.
 ///
 /// The planes are in the order of [`super::Mixture`]'s outputs, with the target taken from each mean.
 pub fn negative_log_density<T: Tape<f32, Cpu>>(
@@ -35,6 +35,7 @@ pub fn negative_log_density<T: Tape<f32, Cpu>>(
     }
     let (total, tape) = log_sum_exp(log_density).split_tape();
     let losses = log_sum_exp(logits.clone().put_tape(tape)) - total;
+    let losses = tempered(losses, 30.0 + 3.0 * dimensions as f32);
     let constant = 0.5 * dimensions as f64 * ln(std::f64::consts::TAU);
     losses.sum() / logits.shape().1 as f32 + constant as f32
 }
@@ -68,13 +69,26 @@ fn values<T>(plane: &Plane<T>) -> Vec<f32> {
     values
 }
 
-/// eˣ in place. Results stop short of the subnormal numbers, which are slow.
+/// Lets losses above `limit` grow only as their logarithm.
+///
+/// A network that extrapolates to one outlying row can miss it by millions of standard deviations,
+/// and that row would outweigh all others, in the gradient and in the validation loss.
+fn tempered<T: Tape<f32, Cpu>>(losses: Plane<T>, limit: f32) -> Plane<T> {
+    let temper = |loss: f32| match loss / limit {
+        excess if excess > 1.0 => (limit * (1.0 + ln(excess.into()) as f32), 1.0 / excess),
+        _ => (loss, 1.0),
+    };
+    let (values, slopes) = values(&losses).into_iter().map(temper).unzip();
+    record(losses, values, slopes)
+}
+
+/// eˣ in place. Results stop short of the subnormal numbers, which are slow, and of squares that overflow.
 fn exponentiate(values: &mut [f32]) {
     vectorised(
         #[inline(always)]
         || {
             for value in values {
-                *value = if *value < -30.0 { 0.0 } else { exp((*value).into()) as f32 };
+                *value = if *value < -30.0 { 0.0 } else { exp(value.min(20.0).into()) as f32 };
             }
         },
     );

@@ -103,6 +103,17 @@ fn the_gradient_of_the_loss_matches_finite_differences() {
 }
 
 #[test]
+fn a_wildly_wrong_row_has_a_modest_loss_and_gradient() {
+    // Both components are certain, and far from the truth.
+    let leaves = planes(&[40.0, -30.0, 100.0, 90.0, 0.0, 0.0]);
+    let loss = negative_log_density(&leaves, 1, OwnedTape::default());
+    assert!((33.0..2000.0).contains(&loss.as_vec()[0]), "{:?}", loss.as_vec());
+    let gradients = loss.backward();
+    let log_scales = gradients.get(&leaves[1]).as_vec();
+    assert!((1.0..100.0).contains(&log_scales[1]), "{log_scales:?}");
+}
+
+#[test]
 fn training_recovers_the_exact_posterior_of_a_linear_gaussian_problem() {
     // With a standard normal prior and x = (a + b, b) + noise of 0.5, the precision is
     // [[5, 4], [4, 9]], and the mean is the covariance times 4 (x₀, x₀ + x₁).

@@ -91,7 +91,7 @@ impl Task for Train {
             disk: weights + 400 * self.axis.width() as u64,
             seconds,
             portable: self.kind.is_network(),
-            ..Profile::light("train", 2)
+            ..Profile::light("train", 3)
         }
     }
 
