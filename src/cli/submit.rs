@@ -154,6 +154,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     run::claim(&out, arguments.out.is_some(), spec, &cache)?;
 
     let mut submission = Submission::new(&cache, frozen, Vec::new());
+    let earlier = Submission::read(&cache, submission.name)?;
     // The queue is read before the cache, so that a job that ends between the two is seen in one of them.
     if !arguments.dry_run
         && !client::queue(&submission.job_name)
@@ -161,9 +162,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
             .iter()
             .all(Queued::is_ending)
     {
-        if Submission::read(&cache, submission.name)?
-            .is_none_or(|queued| queued.frozen != submission.frozen)
-        {
+        if earlier.is_none_or(|queued| queued.frozen != submission.frozen) {
             return Err(Failure::Other(format!(
                 "another version of {} is still in the queue for {}; wait for it, `spinflip cancel` it, or choose another --out",
                 spec.display(),
@@ -219,7 +218,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     let ids = std::fs::create_dir_all(&logs)
         .map_err(|error| format!("cannot make {}: {error}", logs.display()))
         .and_then(|()| client::submit(&jobs, &resolve(&logs), &resources.sbatch))
-        .inspect_err(|_| submission.release(&cache))
+        .inspect_err(|_| submission.withdraw(&cache, earlier.as_ref()))
         .map_err(Failure::Other)?;
     let line = |(job, id): (&Job, &u64)| match job.tasks {
         Some(tasks) => format!("job {id}: {} in wave {}\n", count(tasks, "task"), job.wave),

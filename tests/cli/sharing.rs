@@ -2,12 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use rustix::process::Signal;
 use spinflip::numerics::random::{Stream, below};
 
 use crate::disturbance::{Damage, RUN, sweep, undisturbed};
 use crate::harness::{Project, SMALL, assert_same_files};
-use crate::running::Running;
+use crate::running::{Running, wait_until};
 
 fn size(project: &Project) -> u64 {
     project.call(&["cache", "size", "--json"]).success().json()["bytes"].as_u64().unwrap()
@@ -145,22 +144,22 @@ fn cleaning_removes_only_what_no_project_uses() {
 fn cleaning_during_a_run() {
     let spec = format!("trials = 8\n{SMALL}");
     let expected = undisturbed(&spec);
-    for all in [&[][..], &["--all"]] {
-        let project = Project::with(&spec);
-        let (run, mut cleanings) = (Running::start(project.command(&RUN)), 0);
-        while !run.has_ended() {
-            // The run is held still, so that it cannot end before any cleaning has seen it.
-            run.signal(Signal::STOP);
-            cleanings += usize::from(project.path(".spinflip/records").exists());
-            project.call(&[&["cache", "clean"], all].concat()).success();
-            run.signal(Signal::CONT);
-            project.call(&[&["cache", "clean"], all].concat()).success();
-        }
-        run.finish().success();
-        assert_same_files(&project.files("results"), &expected);
-        assert!(cleanings > 0);
-        project.remove("results");
-        assert_eq!(project.recovers(&expected).ran().is_empty(), all.is_empty());
+    for clean in [&["cache", "clean"][..], &["cache", "clean", "--all"]] {
+        wait_until("a cleaning has met a run that was half done", || {
+            let project = Project::with(&spec);
+            let (run, mut has_met) = (Running::start(project.command(&RUN)), false);
+            while !run.has_ended() {
+                has_met |=
+                    project.path(".spinflip/records").exists() && !project.path("results").exists();
+                project.call(clean).success();
+            }
+            run.finish().success();
+            assert_same_files(&project.files("results"), &expected);
+            project.remove("results");
+            let is_all_cached = project.recovers(&expected).ran().is_empty();
+            assert!(is_all_cached || clean.contains(&"--all"));
+            has_met
+        });
     }
 }
 

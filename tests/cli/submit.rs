@@ -144,6 +144,13 @@ fn a_refused_job_takes_the_earlier_ones_out_of_the_queue() {
     project.write("bin/refuse", "2");
     call(&project, &SUBMIT).exits(1).says(&["Invalid qos", "nothing is left in the queue"]);
     assert_eq!(project.read("bin/cancelled"), "1\n");
+    call(&project, &["status", "spec.toml"]).exits(2).says(&["has not been submitted"]);
+
+    call(&project, &SUBMIT).success();
+    project.write("bin/refuse", "5");
+    let status = call(&project, &["status", "spec.toml"]).success().stdout;
+    call(&project, &[&SUBMIT[..], &["--set", "trials=2"]].concat()).exits(1);
+    assert_eq!(call(&project, &["status", "spec.toml"]).success().stdout, status);
 }
 
 #[test]

@@ -123,6 +123,14 @@ impl Submission {
         cache.hold(self.name, &cache.relative(&cache.path(Area::Submissions, self.name)))
     }
 
+    /// Undoes [`Self::save`] when the cluster has refused it, and puts back the one that it replaced.
+    pub fn withdraw(&self, cache: &Cache, earlier: Option<&Self>) {
+        self.release(cache);
+        cache.remove(Area::Submissions, self.name);
+        // The refusal is the error worth showing.
+        let _ = earlier.map(|earlier| cache.write_sealed(Area::Submissions, self.name, earlier));
+    }
+
     /// Leaves the protection of its stages to the spec's own history.
     pub fn release(&self, cache: &Cache) {
         cache.remove(Area::Holds, self.name);
