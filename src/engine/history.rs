@@ -73,9 +73,13 @@ impl<'a> History<'a> {
 
     /// The settings of a stage that differ from its last run, as `field: old -> new`.
     pub(super) fn changed_settings(&self, graph: &Graph, id: StageId) -> Vec<String> {
-        self.entries()
-            .get(&graph[id].label)
-            .map_or_else(Vec::new, |last| changes(&last.settings, &graph[id].settings))
+        let stage = &graph[id];
+        let Some(last) = self.entries().get(&stage.label) else { return Vec::new() };
+        let by_spec_key = |settings: &BTreeMap<String, Value>| {
+            let key = |path: &String| stage.task.spec_key(path).unwrap_or_else(|| path.clone());
+            settings.iter().map(|(path, value)| (key(path), value.clone())).collect()
+        };
+        changes(&by_spec_key(&last.settings), &by_spec_key(&stage.settings))
     }
 
     /// Why a stage with these inputs has no record.

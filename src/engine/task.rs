@@ -82,6 +82,11 @@ pub trait Task: Send + Sync {
     /// What is known before it runs.
     fn profile(&self) -> Profile;
 
+    /// What a user calls one of its settings, where that is not the setting's own path.
+    fn spec_key(&self, _setting: &str) -> Option<String> {
+        None
+    }
+
     /// Does the work, or prepares to do it block by block.
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>>;
 }

@@ -86,6 +86,17 @@ pub struct Reader<'a> {
 }
 
 impl Examples {
+    /// `parameters.NAME.…` for a setting of one of the sides' variables.
+    pub fn spec_key(&self, setting: &str) -> Option<String> {
+        let ["sides", side, "parameters", index, field] = setting.split('.').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let side = self.sides.get(side.parse::<usize>().ok()?)?;
+        let variable = side.variables().get(index.parse::<usize>().ok()?)?;
+        Some(format!("parameters.{}.{field}", variable.name))
+    }
+
     pub fn open<'a>(&'a self, context: Context<'a>) -> Result<Reader<'a>> {
         let spectra = |feed: &Feed| match feed {
             Feed::Observed(port) | Feed::Signal(port) => context.rows(port).map(Some),

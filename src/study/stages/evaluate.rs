@@ -61,6 +61,10 @@ impl Task for Evaluate {
         }
     }
 
+    fn spec_key(&self, setting: &str) -> Option<String> {
+        self.examples.spec_key(setting)
+    }
+
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let (reader, mut parts) = (self.examples.open(context)?, Vec::new());
         for fold in &self.folds {

@@ -78,6 +78,11 @@ impl Task for Scale {
         }
     }
 
+    fn spec_key(&self, setting: &str) -> Option<String> {
+        let own = setting.strip_prefix("scaling").map(|step| format!("{}{step}", self.key));
+        own.or_else(|| self.examples.spec_key(setting))
+    }
+
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let train = context.numbers(&self.train)?;
         let rows = TrainingRows {

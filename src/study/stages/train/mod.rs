@@ -93,6 +93,11 @@ impl Task for Train {
         }
     }
 
+    fn spec_key(&self, setting: &str) -> Option<String> {
+        let own = setting.strip_prefix("network.").map(|field| format!("{}.{field}", self.key));
+        own.or_else(|| self.examples.spec_key(setting))
+    }
+
     fn start<'a>(&'a self, context: Context<'a>) -> Result<Work<'a>> {
         let (input_scaler, target_scaler) = (
             self.input_scaler.load(context)?,
