@@ -116,6 +116,18 @@ impl<'a> Rows<'a> {
         if let Some(block) = run.blocks.get(expected) {
             return Ok(block);
         }
+        if run.graph.streams_arrays {
+            // No stage has tried this block, so its failure must say whose it is.
+            let block = (self.make)(index).map_err(|error| match error {
+                Error::Failed(cause) => Error::Storage(format!(
+                    "`{}` failed, and nothing was written: {cause}",
+                    run.graph[self.maker.id].label
+                )),
+                other => other,
+            })?;
+            let size = size_of::<f64>() * block.len();
+            return Ok(run.blocks.insert(expected, block, size));
+        }
         let (hash, block) = run.remember_block((self.make)(index)?);
         if hash != expected {
             run.cache.remove(Area::Records, self.maker.key);

@@ -100,6 +100,9 @@ impl Stage {
 pub struct Graph {
     /// The files whose hashes are among its settings.
     pub sources: Vec<Source>,
+    /// Whether its arrays are only written out. They are then named by their keys, not their content,
+    /// which spares making every block once to hash it and again to write it.
+    pub streams_arrays: bool,
     dag: DiGraph<Stage, (), usize>,
     by_structure: HashMap<Hash, StageId>,
 }

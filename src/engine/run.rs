@@ -19,6 +19,8 @@ use super::{
 
 /// The most memory spent on keeping recent blocks, and a quarter as much on stored outputs.
 const RECENT_BYTES: u64 = 256 << 20;
+/// The same for blocks that are each used at once and never again.
+const STREAMED_BYTES: u64 = 16 << 20;
 /// How often a run starts over because an output was rebuilt to other bytes.
 const MOST_PASSES: usize = 8;
 
@@ -118,7 +120,7 @@ impl<'a> Run<'a> {
             stale: AtomicBool::new(false),
             busy: AtomicUsize::new(0),
             outcomes: RwLock::default(),
-            blocks: Recent::new(recent as usize),
+            blocks: Recent::new(if graph.streams_arrays { STREAMED_BYTES } else { recent } as usize),
             objects: Recent::new(recent as usize / 4),
         }
     }
@@ -251,12 +253,8 @@ impl<'a> Run<'a> {
             }
         };
         let key = stage.key(&inputs);
-        let cached = || {
-            Ok(self
-                .cache
-                .read_sealed(Area::Records, key)?
-                .map(|record| (Status::Cached, String::new(), record)))
-        };
+        let cached =
+            || Ok(self.recorded(key)?.map(|record| (Status::Cached, String::new(), record)));
         let result = cached().transpose().unwrap_or_else(|| {
             if self.elsewhere.contains(&id) {
                 return Err(Error::Failed(
@@ -288,6 +286,15 @@ impl<'a> Run<'a> {
         });
     }
 
+    /// The record of a key. Streamed and hashed arrays never take each other's.
+    fn recorded(&self, key: Hash) -> Result<Option<Record>> {
+        let record: Option<Record> = self.cache.read_sealed(Area::Records, key)?;
+        if self.graph.streams_arrays && record.as_ref().is_none_or(Record::is_array) {
+            return self.cache.read_sealed(Area::Records, streamed(key));
+        }
+        Ok(record)
+    }
+
     /// Runs a task and stores what it gives.
     fn compute(&self, context: Context) -> Result<(Record, Stored)> {
         self.proceed()?;
@@ -310,6 +317,9 @@ impl<'a> Run<'a> {
                 Work::Blocks { rows, make } => {
                     let (count, done) = (rows.div_ceil(BLOCK_ROWS), AtomicUsize::new(0));
                     let hash = |block| {
+                        if self.graph.streams_arrays {
+                            return Ok(Hash::of_json(&(context.key, block)));
+                        }
                         self.proceed()?;
                         context.progress(done.fetch_add(1, Ordering::Relaxed), count, "");
                         Ok(self.remember_block(make(block)?).0)
@@ -332,10 +342,17 @@ impl<'a> Run<'a> {
             ))
         })?;
         record.seconds = began.elapsed().as_secs_f64();
-        self.cache.write_sealed(Area::Records, context.key, &record)?;
+        let is_streamed = self.graph.streams_arrays && record.is_array();
+        let name = if is_streamed { streamed(context.key) } else { context.key };
+        self.cache.write_sealed(Area::Records, name, &record)?;
         self.cache.remove(Area::Checkpoints, context.key);
         Ok((record, stored))
     }
+}
+
+/// The name of the record of an array that is streamed.
+fn streamed(key: Hash) -> Hash {
+    Hash::of_json(&("streamed", key))
 }
 
 /// The content hash of each input of a stage, or the first required stage that has no record.

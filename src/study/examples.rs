@@ -88,7 +88,8 @@ pub struct Reader<'a> {
 impl Examples {
     /// `parameters.NAME.…` for a setting of one of the sides' variables.
     pub fn spec_key(&self, setting: &str) -> Option<String> {
-        let ["sides", side, "parameters", index, field] = setting.split('.').collect::<Vec<_>>()[..]
+        let ["sides", side, "parameters", index, field] =
+            setting.split('.').collect::<Vec<_>>()[..]
         else {
             return None;
         };

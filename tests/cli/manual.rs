@@ -58,12 +58,23 @@ fn every_command_has_valid_arguments() {
     let (project, mut checked) = (with_specs(), 0);
     for (path, page) in pages() {
         for (_, script) in blocks(&page).filter(|(language, _)| *language == "sh") {
-            for line in script.replace("\\\n", " ").lines().filter(|line| line.starts_with("spinflip ")) {
-                let call = [" #", " >", " |", " &"].iter().fold(line, |call, end| call.split(end).next().unwrap());
+            for line in
+                script.replace("\\\n", " ").lines().filter(|line| line.starts_with("spinflip "))
+            {
+                let call = [" #", " >", " |", " &"]
+                    .iter()
+                    .fold(line, |call, end| call.split(end).next().unwrap());
                 let output = shell(&project, &format!("{call} --help"));
                 assert_eq!(output.code, Some(0), "{}: {line}\n{}", path.display(), output.stderr);
-                for spec in call.split(' ').filter(|word| word.starts_with("specs/") && word.ends_with(".toml")) {
-                    assert!(spec.contains('$') || project.path(spec).exists(), "{}: {line}", path.display());
+                for spec in call
+                    .split(' ')
+                    .filter(|word| word.starts_with("specs/") && word.ends_with(".toml"))
+                {
+                    assert!(
+                        spec.contains('$') || project.path(spec).exists(),
+                        "{}: {line}",
+                        path.display()
+                    );
                 }
                 checked += 1;
             }
@@ -88,7 +99,9 @@ fn every_link_leads_to_a_file() {
 #[ignore = "trains for a minute"]
 fn the_tutorial_runs_and_prints_what_it_shows() {
     let (project, mut printed) = (Project::new(), String::new());
-    for (language, text) in blocks(&std::fs::read_to_string(repository("docs/tutorial.md")).unwrap()) {
+    for (language, text) in
+        blocks(&std::fs::read_to_string(repository("docs/tutorial.md")).unwrap())
+    {
         match language {
             "toml" => project.write(text.lines().next().unwrap().strip_prefix("# ").unwrap(), text),
             "sh" => printed = shell(&project, text).success().stdout,

@@ -93,6 +93,9 @@ fn a_browser_draws_every_figure_whole() {
         let document = Output::of(&mut browser).success().stdout;
         let (figures, body) = (project.files("out/figures").len(), document.split("<body>").last());
         assert!(figures > 8);
-        assert_eq!(body.unwrap().split("</body>").next().unwrap(), format!("{figures} figures; faults: []"));
+        assert_eq!(
+            body.unwrap().split("</body>").next().unwrap(),
+            format!("{figures} figures; faults: []")
+        );
     }
 }

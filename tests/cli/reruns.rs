@@ -332,7 +332,8 @@ fn every_field_of_the_schema_has_an_edit() {
         .collect();
     let is_edited = |field: &String| {
         edited.iter().any(|edit| {
-            edit.strip_prefix(field).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '(']))
+            edit.strip_prefix(field)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '(']))
         })
     };
     let sections = sections();
@@ -347,7 +348,10 @@ fn another_spelling_of_the_same_experiment_reruns_nothing() {
     let results = project.files("results");
     let spellings = [
         ("seed = 3", "# a comment\n\nseed   = 3   # another"),
-        ("J_z0 = [9.27, 27.81]\nX_z0 = [4.34, 13.02]", "X_z0 = [4.34, 13.02]\nJ_z0 = [9.27, 27.81]"),
+        (
+            "J_z0 = [9.27, 27.81]\nX_z0 = [4.34, 13.02]",
+            "X_z0 = [4.34, 13.02]\nJ_z0 = [9.27, 27.81]",
+        ),
         ("learning_rate = 0.01", "learning_rate = 1e-2"),
         ("from = 40", "from = 40.0"),
         ("\"1000 h\"", "\"60000 min\""),

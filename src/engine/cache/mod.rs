@@ -80,6 +80,13 @@ pub struct Record {
     pub seconds: f64,
 }
 
+impl Record {
+    /// Whether its output is an array in blocks.
+    pub fn is_array(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+}
+
 /// A cache folder. It is made when first written to.
 pub struct Cache {
     root: PathBuf,

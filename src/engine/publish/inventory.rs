@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     format: u32,
-    /// The hash of each file, or for an array that of its blocks, by path within the folder.
+    /// The hash of each file, or for an array that of what made it, by path within the folder.
     pub files: BTreeMap<String, Hash>,
     /// The hash of the two fields above, so that damage cannot pass for another list or format.
     seal: Hash,

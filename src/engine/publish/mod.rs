@@ -5,9 +5,11 @@ mod swap;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use ndarray::Array2;
 use rayon::prelude::*;
 
 pub(super) use inventory::Stamp;
@@ -16,7 +18,7 @@ pub use inventory::{MANIFEST, Manifest};
 use swap::Staging;
 
 use super::cache::{Area, Cache, resolve};
-use super::{Error, Hash, Port, Result, Run};
+use super::{Error, Hash, Port, Result, Rows, Run};
 
 /// What a file is made of.
 pub enum Content {
@@ -104,9 +106,7 @@ pub fn write_folder(
                 files.iter().map(|(path, bytes)| (path.clone(), Hash::of(bytes))).collect(),
             ),
         )?;
-        files.iter().try_for_each(|(path, bytes)| {
-            io::Write::write_all(&mut staging.create(path)?, bytes)
-        })?;
+        files.iter().try_for_each(|(path, bytes)| staging.create(path)?.write_all(bytes))?;
         staging.commit(&owned)
     };
     write().map_err(|error| unwritable(folder, &error))
@@ -237,20 +237,26 @@ impl<'a> Destination<'a> {
     ) -> Result<BTreeMap<String, Stamp>> {
         let unwritable = |error: io::Error| Error::Storage(unwritable(self.shown, &error));
         let staging = Staging::begin(&self.folder, wanted).map_err(unwritable)?;
-        let mut stamps = BTreeMap::new();
+        let mut arrays = Vec::new();
         for (path, content) in files {
             run.proceed()?;
             if !intact.get(path).is_some_and(|stamp| staging.keep(path, stamp)) {
                 let mut file = staging.create(path).map_err(unwritable)?;
-                write(run, content, |bytes| {
-                    io::Write::write_all(&mut file, bytes).map_err(unwritable)
-                })?;
+                match content {
+                    Content::Output(port) => file.write_all(&run.bytes(port)?),
+                    Content::Array(header, _) => file.write_all(header),
+                }
+                .map_err(unwritable)?;
+                if let Content::Array(_, port) = content {
+                    arrays.push((file, run.rows(port)?));
+                }
             }
-            stamps.insert(
-                path.clone(),
-                Stamp::of(&staging.path(path), wanted.files[path]).map_err(unwritable)?,
-            );
         }
+        write_arrays(arrays, run.limits.jobs, unwritable)?;
+        let stamp = |(path, hash): (&String, &Hash)| {
+            Ok((path.clone(), Stamp::of(&staging.path(path), *hash).map_err(unwritable)?))
+        };
+        let stamps = wanted.files.iter().map(stamp).collect::<Result<Vec<_>>>()?;
         staging.commit(owned).map_err(unwritable)?;
         Ok(stamps
             .into_iter()
@@ -259,30 +265,29 @@ impl<'a> Destination<'a> {
     }
 }
 
-fn write(
-    run: &Run,
-    content: &Content,
-    mut sink: impl FnMut(&[u8]) -> Result<()> + Send,
+/// Appends arrays of one length to their files, side by side, since a block of one may feed the same block of another.
+fn write_arrays(
+    arrays: Vec<(fs::File, Rows)>,
+    jobs: usize,
+    unwritable: impl Fn(io::Error) -> Error,
 ) -> Result<()> {
-    let (header, port) = match content {
-        Content::Output(port) => return sink(&run.bytes(port)?),
-        Content::Array(header, port) => (header, port),
+    let indices = Vec::from_iter(0..arrays.first().map_or(0, |(_, rows)| rows.blocks()));
+    let make = |&index: &usize| arrays.iter().map(|(_, rows)| rows.block(index)).collect();
+    let flush = |blocks: &Vec<Arc<Array2<f64>>>| {
+        arrays.iter().map(|(file, _)| file).zip(blocks).try_for_each(|(mut file, block)| {
+            let block = block.as_standard_layout();
+            file.write_all(bytemuck::cast_slice(block.as_slice().expect("the layout is standard")))
+        })
     };
-    sink(header)?;
-    let (rows, mut made) = (run.rows(port)?, Vec::new());
-    let indices: Vec<_> = (0..rows.blocks()).collect();
+    let mut made = Vec::new();
     // Each batch of blocks is made while the one before it is written.
-    for batch in indices.chunks(4 * run.limits.jobs).chain([&[][..]]) {
-        let flush = |block: &std::sync::Arc<ndarray::Array2<f64>>| {
-            sink(bytemuck::cast_slice(
-                block.as_standard_layout().as_slice().expect("the layout is standard"),
-            ))
-        };
+    for batch in indices.chunks(2 * jobs).chain([&[][..]]) {
         let (flushed, next) = rayon::join(
             || made.iter().try_for_each(flush),
-            || batch.par_iter().map(|&index| rows.block(index)).collect::<Result<Vec<_>>>(),
+            || batch.par_iter().map(make).collect::<Vec<Result<_>>>(),
         );
-        made = flushed.and(next)?;
+        flushed.map_err(&unwritable)?;
+        made = next.into_iter().collect::<Result<_>>()?;
     }
     Ok(())
 }

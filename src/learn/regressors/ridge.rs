@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use smartcore::linalg::basic::arrays::Array;
+use smartcore::linalg::basic::matrix::DenseMatrix;
 use smartcore::linalg::traits::cholesky::CholeskyDecomposable;
 
 use super::{Predictor, Source, Tensors, dense, fetch, narrow, require, widen};
@@ -38,7 +39,11 @@ pub(super) fn fit(
         normal += &product(x.t(), x.view());
         right += &product(x.t(), y.view());
     }
-    let solved = dense(normal.view()).cholesky_solve_mut(dense(right.view())).map_err(|_| {
+    // Cholesky's method walks along rows.
+    let size = centre.len();
+    let normal = DenseMatrix::new(size, size, normal.into_raw_vec_and_offset().0, false)
+        .expect("the values fill the shape");
+    let solved = normal.cholesky_solve_mut(dense(right.view())).map_err(|_| {
         format!("the inputs are too nearly dependent for a `penalty` of {penalty:e}; raise it")
     })?;
     let coefficients = Array2::from_shape_fn(right.dim(), |place| *solved.get(place));

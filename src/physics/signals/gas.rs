@@ -161,7 +161,6 @@ impl Gas {
         vectorised(
             #[inline(always)]
             || {
-                let mut span = 0;
                 for (group, (gas, out)) in self.0.iter().zip(spectrum.chunks_mut(GROUP)).enumerate()
                 {
                     let [mut temperature, mut photons, mut neutral, mut rate, mut brightness] =
@@ -174,19 +173,23 @@ impl Gas {
                             state.neutral,
                         );
                     }
-                    // Neighbouring channels have like temperatures, so the search starts where the last one ended.
-                    for lane in 0..GROUP {
-                        while temperature[lane] < spans[span].from && span > 0 {
-                            span -= 1;
+                    // Neighbouring channels have like temperatures, so few spans apply. Positive numbers are
+                    // ordered as their bits, whose least and greatest can be found with vectors.
+                    let bits = temperature.iter().map(|value| value.to_bits().cast_signed());
+                    let [coldest, hottest] =
+                        [bits.clone().fold(i64::MAX, i64::min), bits.fold(0, i64::max)]
+                            .map(|bits| f64::from_bits(bits.cast_unsigned()));
+                    let first = spans.partition_point(|span| span.to < coldest);
+                    for span in spans[first..].iter().take_while(|span| span.from <= hottest) {
+                        let [atoms, electrons] = span.lines;
+                        for lane in 0..GROUP {
+                            let within = atoms[0]
+                                + atoms[1] * temperature[lane]
+                                + gas.electrons[lane]
+                                    * (electrons[0] + electrons[1] * temperature[lane]);
+                            rate[lane] =
+                                if temperature[lane] >= span.from { within } else { rate[lane] };
                         }
-                        while temperature[lane] > spans[span].to && span + 1 < spans.len() {
-                            span += 1;
-                        }
-                        let [atoms, electrons] = spans[span].lines;
-                        rate[lane] = atoms[0]
-                            + atoms[1] * temperature[lane]
-                            + gas.electrons[lane]
-                                * (electrons[0] + electrons[1] * temperature[lane]);
                     }
                     for lane in 0..GROUP {
                         let coupling = gas.coupling_per_rate[lane] * rate[lane]

@@ -245,9 +245,7 @@ pub fn simulation(
         .map(|name| (name.to_owned(), Content::Output(export.output(name))));
     let arrays = [(SIGNAL_FILE, data.signal), ("observed.npy", data.observed)]
         .map(|(name, port)| (name.to_owned(), Content::Array(npy::header(&shape), port)));
-    Ok(Simulation {
-        graph: builder.finish(files.sources),
-        files: tables.into_iter().chain(arrays).collect(),
-        shape,
-    })
+    let mut graph = builder.finish(files.sources);
+    graph.streams_arrays = true;
+    Ok(Simulation { graph, files: tables.into_iter().chain(arrays).collect(), shape })
 }
