@@ -1,9 +1,18 @@
 //! Tests through the real binary, one file for each behaviour.
 
 mod command;
+mod edges;
+mod damage;
+mod disturbance;
 mod errors;
+mod fuzz;
 mod harness;
 mod manual;
+mod interruption;
+mod keys;
+mod kills;
+mod limits;
+mod learning;
 mod output;
 mod physics;
 mod power_spectrum;
@@ -12,5 +21,18 @@ mod power_spectrum_observing;
 mod report;
 mod reproducibility;
 mod reruns;
+mod predict;
+mod predict_check;
+mod predict_files;
+mod python;
+mod presets;
+mod properties;
+mod reproducibility;
+mod results_folder;
+mod running;
 mod schema;
+mod sharing;
+mod slurm;
+mod storage;
+mod submit;
 mod sweeps;
