@@ -65,7 +65,12 @@ fn split_brackets(text: &str) -> (&str, Option<&str>) {
 
 /// Lower case, without spaces or the marks that only typeset a unit.
 fn spelling(unit: &str) -> String {
-    let lower = unit.to_lowercase().replace(['☉', '⊙'], "sun").replace('²', "2").replace("⁻¹", "-1").replace(['µ', 'μ'], "u");
+    let lower = unit
+        .to_lowercase()
+        .replace(['☉', '⊙'], "sun")
+        .replace('²', "2")
+        .replace("⁻¹", "-1")
+        .replace(['µ', 'μ'], "u");
     lower.replace([' ', '^', '*', '{', '}', '$', '(', ')', '_'], "").replace("cmpc", "mpc")
 }
 

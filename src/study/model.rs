@@ -307,7 +307,9 @@ impl Variable {
 
     /// The ends of the central 68% and 95% intervals of its `dimension` of a posterior, on the scored scale.
     pub fn limits(&self, posterior: &Mixture, dimension: usize) -> [f64; 4] {
-        posterior.quantiles(dimension, [0.16, 0.84, 0.025, 0.975]).map(|normal| self.bounded(normal))
+        posterior
+            .quantiles(dimension, [0.16, 0.84, 0.025, 0.975])
+            .map(|normal| self.bounded(normal))
     }
 }
 

@@ -141,3 +141,21 @@ fn a_bad_call_names_its_rows_and_loses_only_them() {
         assert_same_files(&project.files("out"), &undisturbed.files("out"));
     }
 }
+
+#[test]
+fn calls_overlap_only_while_they_fit_in_memory() {
+    // A call waits some tenths of a second for another to begin.
+    let script = r#"#!/bin/sh
+mkdir busy 2>/dev/null || { touch overlapped; exec cp good.npy "$4"; }
+for wait in $(seq $(cat patience)); do [ -f overlapped ] || sleep 0.1; done
+rmdir busy
+cp good.npy "$4"
+"#;
+    for (memory, tenths, overlaps) in [("2 GiB", "300", true), ("400 MiB", "5", false)] {
+        let project = project();
+        project.write("own/sim.sh", script);
+        project.write("own/patience", tenths);
+        simulate(&project, &["--jobs", "3", "--memory", memory]).success();
+        assert_eq!(project.path("own/overlapped").exists(), overlaps, "{memory}");
+    }
+}
