@@ -5,6 +5,7 @@ mod damage;
 mod disturbance;
 mod edges;
 mod errors;
+mod formats;
 mod fuzz;
 mod harness;
 mod interruption;

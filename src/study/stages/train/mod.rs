@@ -220,10 +220,16 @@ fn recipe(description: &Description, rows: usize, epochs: usize) -> String {
     let learner = match &description.learner {
         Learner::Network { layers, head, training, redraws, emulated } => {
             let layers: Vec<_> = layers
-                .iter()
-                .map(|layer| {
+                .chunk_by(|a, b| a == b)
+                .map(|alike| {
+                    let layer = alike[0];
                     format!(
-                        "{} {}{}",
+                        "{}{} {}{}",
+                        if alike.len() > 1 {
+                            format!("{} × ", alike.len())
+                        } else {
+                            String::new()
+                        },
                         layer.width,
                         word(&layer.activation),
                         if layer.residual { " residual" } else { "" }
