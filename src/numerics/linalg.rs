@@ -172,47 +172,6 @@ fn make_orthogonal(a: &mut [f64], b: &mut [f64]) -> bool {
     true
 }
 
-/// The lower triangular L with L Lᵀ = `matrix`, or `None` unless that is positive definite.
-pub fn cholesky(matrix: ArrayView2<f64>) -> Option<Array2<f64>> {
-    let mut lower = Array2::<f64>::zeros(matrix.dim());
-    for i in 0..matrix.nrows() {
-        for j in 0..=i {
-            let rest = matrix[[i, j]] - (0..j).map(|k| lower[[i, k]] * lower[[j, k]]).sum::<f64>();
-            if !rest.is_finite() || (i == j && rest <= 4.0 * f64::EPSILON * matrix[[i, i]]) {
-                return None;
-            }
-            lower[[i, j]] = if i == j { rest.sqrt() } else { rest / lower[[j, j]] };
-        }
-    }
-    Some(lower)
-}
-
-fn substitute(lower: &Array2<f64>, mut x: Vec<f64>) -> Vec<f64> {
-    for i in 0..x.len() {
-        x[i] = (x[i] - (0..i).map(|k| lower[[i, k]] * x[k]).sum::<f64>()) / lower[[i, i]];
-    }
-    for i in (0..x.len()).rev() {
-        x[i] = (x[i] - (i + 1..x.len()).map(|k| lower[[k, i]] * x[k]).sum::<f64>()) / lower[[i, i]];
-    }
-    x
-}
-
-/// Solves `matrix` x = `right` for a symmetric matrix; `None` unless it is positive definite.
-pub fn solve_positive(matrix: ArrayView2<f64>, right: &[f64]) -> Option<Vec<f64>> {
-    Some(substitute(&cholesky(matrix)?, right.to_vec()))
-}
-
-/// The inverse of a symmetric matrix; `None` unless it is positive definite.
-pub fn invert_positive(matrix: ArrayView2<f64>) -> Option<Array2<f64>> {
-    let lower = cholesky(matrix)?;
-    let mut inverse = Array2::eye(matrix.nrows());
-    for mut row in inverse.rows_mut() {
-        let solved = substitute(&lower, row.to_vec());
-        row.assign(&ndarray::aview1(&solved));
-    }
-    Some(inverse)
-}
-
 #[cfg(test)]
 mod tests {
     use ndarray::array;
@@ -258,13 +217,5 @@ mod tests {
         let rows = array![[3.0, 4.0, 0.0], [0.3, 0.4, 0.0], [0.0, 0.0, 0.0], [3.0, 4.0, 1e-9]];
         let basis = orthonormal_rows(rows.view());
         assert!((basis - array![[0.6, 0.8, 0.0], [0.0, 0.0, 1.0]]).iter().all(|x| x.abs() < 1e-6));
-    }
-
-    #[test]
-    fn positive_systems_are_solved_and_others_refused() {
-        let matrix = array![[4.0, 2.0], [2.0, 5.0]];
-        assert_eq!(solve_positive(matrix.view(), &[8.0, 12.0]), Some(vec![1.0, 2.0]));
-        assert_eq!(invert_positive(matrix.view()), Some(array![[5.0, -2.0], [-2.0, 4.0]] / 16.0));
-        assert_eq!(cholesky(array![[1.0, 1.0], [1.0, 1.0]].view()), None);
     }
 }

@@ -25,8 +25,6 @@ use super::{Error, Hash, Result, machine};
 const FORMAT: u32 = 1;
 /// Ends the name of every file in a cache, so that cleaning can tell them from a user's own.
 const EXTENSION: &str = "spinflip";
-/// The size that a cache is kept within unless told otherwise, in bytes.
-pub const DEFAULT_BUDGET: u64 = 20 << 30;
 
 /// A folder of the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -309,7 +307,7 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused_by_name() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, name) = (Cache::new(folder.path().into(), DEFAULT_BUDGET), Hash::of(b"key"));
+        let (cache, name) = (Cache::new(folder.path().into(), 1 << 30), Hash::of(b"key"));
         cache
             .write(
                 Area::Records,
@@ -325,7 +323,7 @@ mod tests {
     fn a_record_under_another_key_is_damaged() {
         let folder = tempfile::tempdir().unwrap();
         let (cache, first, second) =
-            (Cache::new(folder.path().into(), DEFAULT_BUDGET), Hash::of(b"1"), Hash::of(b"2"));
+            (Cache::new(folder.path().into(), 1 << 30), Hash::of(b"1"), Hash::of(b"2"));
         cache.write_sealed(Area::Specs, first, &1).unwrap();
         fs::copy(cache.path(Area::Specs, first), cache.path(Area::Specs, second)).unwrap();
         assert_eq!(cache.read_sealed(Area::Specs, first).unwrap(), Some(1));

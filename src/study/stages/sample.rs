@@ -58,7 +58,7 @@ impl Sample {
             dimensions.iter().filter(|_| method == Method::Grid).map(along).collect();
         let samples =
             if points.0.is_empty() { samples } else { points.values().flatten().product() };
-        let is_random = matches!(method, Method::Random | Method::LatinHypercube);
+        let is_random = !method.is_fixed_sequence();
         let seed = (is_random || sampler.randomize || points.values().any(Option::is_none))
             .then_some(seed);
         Self {
