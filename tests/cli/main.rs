@@ -1,9 +1,9 @@
 //! Tests through the real binary, one file for each behaviour.
 
 mod command;
-mod edges;
 mod damage;
 mod disturbance;
+mod edges;
 mod errors;
 mod formats;
 mod fuzz;
@@ -13,7 +13,9 @@ mod keys;
 mod kills;
 mod learning;
 mod limits;
+mod manual;
 mod output;
+mod paper;
 mod physics;
 mod power_spectrum;
 mod power_spectrum_files;
@@ -21,10 +23,12 @@ mod power_spectrum_observing;
 mod predict;
 mod predict_check;
 mod predict_files;
-mod python;
 mod presets;
 mod properties;
+mod python;
+mod report;
 mod reproducibility;
+mod reruns;
 mod results_folder;
 mod running;
 mod schema;
