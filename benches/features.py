@@ -316,9 +316,10 @@ def main() -> None:
             os.chdir(folder)
             jobs()
             os.chdir(BENCHES)
-    for python, script in ((options.fast, "reionisation_peers.py"), (options.sense, "noise_peers.py")):
-        if python:
-            subprocess.check_call([python, script, "--binary", bench.binary])
+    if options.fast:
+        subprocess.check_call([options.fast, "reionisation_peers.py"])
+    if options.sense:
+        subprocess.check_call([options.sense, "noise_peers.py", "--binary", bench.binary])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Trial;
-use super::inputs::{Given, Instrument};
+use super::inputs::Given;
+use super::instrument::Instrument;
 use crate::engine::{Port, ROWS};
 use crate::sampling::Method;
 use crate::spec::sections::{Noise, Sampler};

@@ -5,6 +5,7 @@ mod builder;
 mod checks;
 mod dataset;
 mod inputs;
+mod instrument;
 mod models;
 mod signal;
 
