@@ -35,7 +35,7 @@ TANH = {
     "T_dz": [1.41, 4.23],
     "X_dz": [1.42, 4.25],
 }
-SIGNALS = {
+SIGNALS: dict[str, Table] = {
     "tanh": TANH,
     "physical": {"fx_fxh": [0.03, 8], "f_star": [0.003, 0.01], "f_esc": [0.06, 0.19], "N_alpha": [9e3, 8e5]},
     "flattened-gaussian": {"amplitude": [0, 1.5], "centre": [60, 90], "width": [5, 40], "flatness": [1, 20]},

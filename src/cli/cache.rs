@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::options::Global;
-use super::{Failure, Outcome, count, emit, emit_json};
+use super::{Failure, Outcome, emit, emit_json};
 use crate::numerics::units::readable_size;
+use crate::report::counted;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,7 +32,7 @@ pub fn execute(command: &Command, global: &Global) -> Outcome {
                     "{:12}{:>11}  {}\n",
                     area.name(),
                     readable_size(usage.bytes),
-                    count(usage.files as usize, "file")
+                    counted(usage.files as usize, "file")
                 )
             });
             let text = format!(
@@ -51,7 +52,7 @@ pub fn execute(command: &Command, global: &Global) -> Outcome {
             let text = format!(
                 "{}{} checked, {} damaged\n",
                 damaged.iter().map(|notice| format!("{notice}\n")).collect::<String>(),
-                count(files, "file"),
+                counted(files, "file"),
                 damaged.len()
             );
             (text, json!({ "files": files, "damaged": damaged }))
@@ -67,7 +68,7 @@ pub fn execute(command: &Command, global: &Global) -> Outcome {
             (
                 format!(
                     "removed {}, {}{kept}\n",
-                    count(removed.files as usize, "file"),
+                    counted(removed.files as usize, "file"),
                     readable_size(removed.bytes)
                 ),
                 json!({ "removed": removed, "bytes": left }),

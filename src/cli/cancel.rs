@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::options::Global;
 use super::status::Arguments;
-use super::{Failure, Outcome, count, emit, emit_json};
+use super::{Failure, Outcome, emit, emit_json};
 use crate::engine::slurm::client;
+use crate::report::counted;
 
 pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     let (cache, mut cancelled) = (global.open_cache(), 0);
@@ -18,6 +19,6 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     match cancelled {
         _ if global.json => emit_json(&json!({ "cancelled": cancelled })),
         0 => emit(format!("{} has nothing in the queue\n", arguments.spec.display())),
-        _ => emit(format!("cancelled {}; finished stages are kept\n", count(cancelled, "job"))),
+        _ => emit(format!("cancelled {}; finished stages are kept\n", counted(cancelled, "job"))),
     }
 }

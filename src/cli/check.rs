@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::options::{Global, Overrides};
-use super::{Failure, Outcome, count, emit, emit_json, tell};
+use super::{Failure, Outcome, emit, emit_json, tell};
+use crate::report::counted;
 use crate::spec::{Experiment, SpecError};
 use crate::study::{Simulation, Study};
 
@@ -40,8 +41,8 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
             }
             Ok([cells, stages]) => emit(format!(
                 "{spec}: ok, {} and {}\n",
-                count(cells, "cell"),
-                count(stages, "stage")
+                counted(cells, "cell"),
+                counted(stages, "stage")
             ))?,
             Err(error) => {
                 entries.push(json!({ "spec": spec, "error": error.to_string() }));

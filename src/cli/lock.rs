@@ -6,8 +6,9 @@ use std::path::Path;
 use serde_json::json;
 
 use super::options::{Global, SpecChoice};
-use super::{Failure, Outcome, count, emit, emit_json, session};
+use super::{Failure, Outcome, emit, emit_json, session};
 use crate::engine::cache::Cache;
+use crate::report::counted;
 use crate::spec::Experiment;
 use crate::study::Study;
 use crate::study::lock::Lock;
@@ -63,7 +64,11 @@ pub fn write(arguments: &Arguments, global: &Global) -> Outcome {
     if global.json {
         emit_json(&json!({ "lock": path.to_string_lossy() }))
     } else {
-        emit(format!("locked {} in {}\n", count(study.graph.ids().len(), "stage"), path.display()))
+        emit(format!(
+            "locked {} in {}\n",
+            counted(study.graph.ids().len(), "stage"),
+            path.display()
+        ))
     }
 }
 
@@ -85,7 +90,7 @@ pub fn verify(arguments: &Arguments, global: &Global) -> Outcome {
         "nothing was compared",
     )?;
     let (verdict, stages) =
-        (locked.verify(&fresh, &study.graph), count(study.graph.ids().len(), "stage"));
+        (locked.verify(&fresh, &study.graph), counted(study.graph.ids().len(), "stage"));
     match &verdict {
         _ if global.json => emit_json(
             &json!({ "verified": verdict.is_ok(), "excused": verdict.as_ref().ok(), "difference": verdict.as_ref().err() }),

@@ -135,11 +135,6 @@ fn tell(line: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// `1 stage`, `2 stages`.
-fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Arguments { command, global } = Arguments::parse();

@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::options::{Global, SpecChoice};
-use super::{Outcome, count, emit, emit_json, session, tell};
+use super::{Outcome, emit, emit_json, session, tell};
 use crate::engine::History;
 use crate::engine::plan::{Needs, Prospect, Step, plan};
 use crate::numerics::units::readable_size;
+use crate::report::counted;
 use crate::spec::{plain_text, without_nulls};
 use crate::study::Study;
 
@@ -58,7 +59,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
                 graph[largest].label
             )
         }
-        None => format!("nothing to do: {} cached", count(cached, "stage")),
+        None => format!("nothing to do: {} cached", counted(cached, "stage")),
     };
     emit(format!("{}\n{total}\n", steps.iter().map(line).collect::<String>()))
 }

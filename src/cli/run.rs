@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::options::{Global, SpecChoice};
 use super::session::Share;
-use super::{Failure, Outcome, count, emit, emit_json, session, tell};
+use super::{Failure, Outcome, emit, emit_json, session, tell};
 use crate::engine::Status;
 use crate::engine::cache::Cache;
 use crate::engine::publish::Destination;
+use crate::report::counted;
 use crate::spec::Experiment;
 use crate::study::Study;
 
@@ -106,7 +107,7 @@ pub fn complete(
             );
             tell(format_args!(
                 "{} ran, {cached} cached; results {state} {}",
-                count(ran, "stage"),
+                counted(ran, "stage"),
                 folder.display()
             ));
         }

@@ -11,11 +11,12 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::options::Global;
 use super::progress::Progress;
-use super::{Failure, count, tell};
+use super::{Failure, tell};
 use crate::engine::cache::Cache;
 use crate::engine::plan::{Needs, Prospect, plan};
 use crate::engine::{self, Graph, History, Limits, Outcome, Run, StageId, Status, machine};
 use crate::numerics::units::readable_size;
+use crate::report::counted;
 
 /// How long stages get to save their state after a signal. One that cannot be interrupted is then cut short.
 const GRACE: Duration = Duration::from_millis(600);
@@ -169,7 +170,7 @@ impl<T> Finished<T> {
             _ => (!failed.is_empty()).then(|| {
                 Failure::Other(format!(
                     "{} failed ({shown}{more}); {consequence}",
-                    count(failed.len(), "stage")
+                    counted(failed.len(), "stage")
                 ))
             }),
         }

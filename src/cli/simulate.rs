@@ -78,6 +78,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     if global.json {
         Ok(())
     } else {
-        emit(format!("{rows} spectra of {width} values are in {}\n", out.display()))
+        let noun = if rows == 1 { "spectrum" } else { "spectra" };
+        emit(format!("wrote {rows} {noun} of {width} values to {}\n", out.display()))
     }
 }

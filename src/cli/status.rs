@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::options::Global;
 use super::submit::unreadable;
-use super::{Failure, Outcome, count, emit, emit_json, task};
+use super::{Failure, Outcome, emit, emit_json, task};
 use crate::engine::cache::{Cache, resolve};
 use crate::engine::plan::{Prospect, Step, plan};
 use crate::engine::publish::Manifest;
 use crate::engine::slurm::{Submission, client};
 use crate::engine::{Hash, History};
+use crate::report::counted;
 
 /// The most missing stages that are named in text.
 const MOST_NAMED: usize = 10;
@@ -70,7 +71,8 @@ fn describe(submission: &Submission, cache: &Cache) -> Result<(String, Value), F
     };
 
     let (logs, out) = (submission.logs(cache), frozen.out.display());
-    let mut text = format!("{state}: {done} of {} done, for {out}\n", count(steps.len(), "stage"));
+    let mut text =
+        format!("{state}: {done} of {} done, for {out}\n", counted(steps.len(), "stage"));
     let mut groups = BTreeMap::new();
     queue
         .iter()

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::options::{Global, SpecChoice};
-use super::{Failure, Outcome, count, emit, emit_json, run, session, status, tell};
+use super::{Failure, Outcome, emit, emit_json, run, session, status, tell};
 use crate::engine::cache::{Cache, resolve};
 use crate::engine::plan::{Needs, Prospect, plan};
 use crate::engine::slurm::{self, Frozen, Job, Program, Queued, Resources, Submission, client};
 use crate::engine::{History, Limits, Stage};
 use crate::numerics::units::readable_size;
+use crate::report::counted;
 use crate::spec::{self, Experiment};
 use crate::study::Study;
 
@@ -221,7 +222,7 @@ pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
         .inspect_err(|_| submission.withdraw(&cache, earlier.as_ref()))
         .map_err(Failure::Other)?;
     let line = |(job, id): (&Job, &u64)| match job.tasks {
-        Some(tasks) => format!("job {id}: {} in wave {}\n", count(tasks, "task"), job.wave),
+        Some(tasks) => format!("job {id}: {} in wave {}\n", counted(tasks, "task"), job.wave),
         None => format!("job {id}: writes the results to {}\n", out.display()),
     };
     let lines: String = jobs.iter().zip(&ids).map(line).collect();

@@ -21,6 +21,7 @@ pub use headline::{Contender, Headline, headline};
 pub use projection::projections;
 pub use scores::{Estimate, Metric};
 pub use summary::summary;
+pub use text::counted;
 
 /// The relative path and contents of `report.html`, `figures/*.svg` and `tables/*.tex`: under 5 MB together.
 pub fn render(study: &Study) -> Vec<(String, String)> {

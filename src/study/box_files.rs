@@ -2,6 +2,7 @@
 //!
 //! They may be large, so a spec is only checked against them, and the stage that needs them loads them.
 
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -35,7 +36,7 @@ pub fn check_grid(
             [cells; 3]
         ));
     }
-    if !files.grid_sums.contains_key(&hash) {
+    if let Entry::Vacant(unsummed) = files.grid_sums.entry(hash) {
         let (plane, mut sum) = (cells * cells, 0.0);
         for start in (0..cells).map(|index| index * plane) {
             let masses = reader.stored(start..start + plane)?;
@@ -48,7 +49,7 @@ pub fn check_grid(
             }
             sum += masses.iter().sum::<f64>();
         }
-        files.grid_sums.insert(hash, sum);
+        unsummed.insert(sum);
     }
     Ok((Hashed::new(hash, path.location.clone()), files.grid_sums[&hash]))
 }

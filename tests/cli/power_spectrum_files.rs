@@ -116,6 +116,24 @@ fn reionyugas_files_give_its_neutral_fraction_and_spectrum() {
 }
 
 #[test]
+fn an_edit_to_either_of_reionyugas_files_reruns_the_signal() {
+    let project = reionyuga_run();
+    let reruns_the_signal = || {
+        let output = project.call(&["simulate", "spec.toml", "--out", "out", "--json"]).success();
+        output.labels("ran").contains(&"signal/shells".to_owned())
+    };
+    assert!(reruns_the_signal());
+    for name in ["particles.bin", "haloes.bin"] {
+        assert!(!reruns_the_signal());
+        let mut bytes = std::fs::read(project.path(name)).unwrap();
+        // A bit in the middle of the last velocity.
+        *bytes.iter_mut().nth_back(2).unwrap() ^= 1;
+        project.write(name, bytes);
+        assert!(reruns_the_signal(), "{name}");
+    }
+}
+
+#[test]
 fn truncated_or_mismatched_reionyuga_files_are_refused_by_name() {
     let project = reionyuga_run();
     assert_refused(&project, &["signal.redshift=6"], &["particles.bin", "the redshift is"]);

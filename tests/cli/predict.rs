@@ -1,6 +1,7 @@
 //! `predict` with each kind of model and signal.
 
 use ndarray::{Array2, s};
+use spinflip::numerics::math::square;
 
 use crate::harness::{Output, Project, Row, SMALL, number, parse_csv};
 
@@ -39,9 +40,9 @@ pub fn answers(project: &Project, file: &str, more: &[&str]) -> Vec<Row> {
     parse_csv(&predict(project, file, more).success().stdout)
 }
 
-/// Writes the first spectrum of `data` as `one.npy`.
-fn write_first(project: &Project) {
-    project.write_array("one.npy", &project.array("data/observed.npy").slice_move(s![..1, ..]));
+/// Writes a spectrum of `data` as `one.npy`: the second, since a sequence starts at a corner of the prior.
+fn write_one(project: &Project) {
+    project.write_array("one.npy", &project.array("data/observed.npy").slice_move(s![1..2, ..]));
 }
 
 /// Checks that `predict` repeats what the run itself predicted for its test rows.
@@ -104,7 +105,7 @@ fn a_posterior_writes_samples_that_agree_with_its_limits() {
     let project = trained(&format!(
         "{TROUGH}models.main = {{ kind = \"posterior\", training = {{ epochs = 10, redraws = 10, emulated = false }} }}"
     ));
-    write_first(&project);
+    write_one(&project);
     let said = answers(&project, "one.npy", &[]);
     let samples = project.table("results/results-one/main-samples.csv");
     for row in &said {
@@ -132,7 +133,7 @@ fn a_posterior_writes_samples_that_agree_with_its_limits() {
     for (row, signal) in fit.iter().zip(project.array("fitted/signal.npy")) {
         assert!((number(row, "model [K]") - signal).abs() < 1e-12);
     }
-    let chi2: f64 = fit.iter().map(|row| (number(row, "residual [K]") / 0.02).powi(2)).sum();
+    let chi2: f64 = fit.iter().map(|row| square(number(row, "residual [K]") / 0.02)).sum();
     assert!((chi2 / number(&said[0], "chi2") - 1.0).abs() < 1e-9 && said[0]["dof"] == "23");
 
     let json = predict(&project, "one.npy", &["--json"]).success().json();
@@ -182,7 +183,7 @@ fn a_chain_passes_its_spectrum_on() {
 models.main = { inputs = "signal", after = "clean", kind = "nearest-neighbours" }"#;
     let project = trained(&format!("{TROUGH}{models}"));
     assert_repeats_the_run(&project, "trial-0", "main", "centre", &["--model", "main"]);
-    write_first(&project);
+    write_one(&project);
     assert_eq!(answers(&project, "one.npy", &[]).len(), 26 + 3);
 }
 
@@ -193,7 +194,7 @@ fn the_user_picks_a_cell_a_trial_and_a_fold() {
     project.run(&["--out", "results"]);
     let cell = ["--set", "sampler.samples=1_000", "--set", "parameters.centre=[65, 85]"];
     project.call(&[&["simulate", "spec.toml", "--out", "data"], &cell[..]].concat()).success();
-    write_first(&project);
+    write_one(&project);
     predict(&project, "one.npy", &cell[2..]).exits(2).says(&["--set sampler.samples=VALUE", "300"]);
     predict(&project, "one.npy", &["--set", "sampler.sample=300"])
         .exits(2)
@@ -214,7 +215,7 @@ fn the_user_picks_a_cell_a_trial_and_a_fold() {
 fn power_spectra_are_joined_by_their_redshift_column() {
     let project = trained(&format!("{BOX}models.main.kind = \"nearest-neighbours\""));
     assert_repeats_the_run(&project, "trial-0", "main", "zeta", &[]);
-    write_first(&project);
+    write_one(&project);
     let (axis, spectrum) = (project.table("data/axis.csv"), project.array("one.npy"));
     let lines = axis
         .iter()

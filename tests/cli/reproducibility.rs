@@ -77,13 +77,10 @@ fn verify_recomputes_and_names_the_first_stage_that_differs() {
         "corruptions.noise.duration: \"1000 h\" -> \"900 h\"",
     ]);
     project.write("spec.toml", SMALL);
+    let training = lock.lines().find(|line| line.starts_with("\"train/main\"")).unwrap();
+    let other_training = training.replace("output = \"", "output = \"0");
     let tampered = [
-        (
-            "\"train/main\" = { version = 1, output = \"",
-            "\"train/main\" = { version = 1, output = \"0",
-            1,
-            "`train/main`: its output",
-        ),
+        (training, &other_training[..], 1, "`train/main`: its output"),
         ("{ r2 = 0.", "{ r2 = 0.000", 1, "r2 of `trial=0 holdout main"),
         ("format = 1", "format = 9", 2, "lock format 9"),
         ("[stages]", "[stages", 2, "is no lock file"),

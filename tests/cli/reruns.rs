@@ -231,7 +231,7 @@ const EDITS: &[(&str, &str, &str)] = &[
         axis.unit = "1/Mpc"
         signal = { model = "command", run = ["sh", "sim.sh"], unit = "mK2", redshift = 9, block = 16 }"#,
         r#"signal(command).run = ["sh", "./sim.sh"]
-        signal(command).depends = ["sim.sh"]
+        signal(command).depends = ["bins.csv"]
         signal(command).redshift = 8
         signal(command).block = 32
         signal(command).timeout = "1 h""#,
