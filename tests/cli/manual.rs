@@ -96,7 +96,7 @@ fn every_link_leads_to_a_file() {
 
 /// A `toml` block that opens with `# NAME` is saved, an `sh` block is run, and a `text` block is a part of its output.
 #[test]
-#[ignore = "trains for a minute"]
+#[ignore = "trains for some seconds"]
 fn the_tutorial_runs_and_prints_what_it_shows() {
     let (project, mut printed) = (Project::new(), String::new());
     for (language, text) in
@@ -109,4 +109,15 @@ fn the_tutorial_runs_and_prints_what_it_shows() {
         }
     }
     assert!(!printed.is_empty());
+}
+
+#[test]
+#[ignore = "trains for a quarter of a minute"]
+fn the_readmes_spec_gives_its_scores_and_its_figure() {
+    let readme = std::fs::read_to_string(repository("README.md")).unwrap();
+    let block = |wanted| blocks(&readme).find(|(language, _)| *language == wanted).unwrap().1;
+    let project = Project::with(block("toml"));
+    assert!(project.call(&["run", "spec.toml"]).success().stdout.contains(block("text")));
+    let shown = std::fs::read_to_string(repository("docs/figures/quickstart-corner.svg")).unwrap();
+    assert!(project.read("results/spec/figures/corner-holdout-main.svg") == shown);
 }
