@@ -38,11 +38,10 @@ for study, panel in zip(STUDIES, panels, strict=True):
         print(f"| `{study}` | {size:,} | {' | '.join(cells)} |")
     for sampler, colour in COLOURS.items():
         panel.semilogx(sizes, [ours[sampler, size] for size in sizes], "o-", color=colour, label=sampler)
-        panel.semilogx(
-            sizes, [paper[sampler, size] for size in sizes], "x:", color=colour, label="the paper's"
-        )
+        theirs = [paper[sampler, size] for size in sizes]
+        panel.semilogx(sizes, theirs, "x:", color=colour, label=f"{sampler}, paper")
     panel.set(title=study, xlabel="Samples", xticks=sizes, xticklabels=[f"{size // 1000}k" for size in sizes])
     panel.minorticks_off()
 panels[0].set_ylabel("Mean R²")
-panels[0].legend(frameon=False)
+figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
 figure.savefig(output, metadata={"Date": None, "Creator": None})
