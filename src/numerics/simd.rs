@@ -24,7 +24,8 @@ pub fn dispatch<Op: WithSimd>(kernel: Op) -> Op::Output {
 
 /// Compiles plain loops once per instruction set and runs the widest allowed.
 ///
-/// Mark the closure `#[inline(always)]`, or it is compiled for the baseline only. The compiler
+/// Mark the closure `#[inline(always)]`, or it is compiled for the baseline only. Give its loops
+/// their scalars by value: a load through a reference can keep a release build scalar. The compiler
 /// never reorders or fuses floating-point operations, so the bits do not depend on the choice.
 #[inline(always)]
 pub fn vectorised<T>(loops: impl FnOnce() -> T) -> T {

@@ -129,7 +129,7 @@ impl Emission {
             #[inline(always)]
             || match self {
                 Self::LogPolynomial(logs) => {
-                    for coefficient in parameters.iter().rev() {
+                    for &coefficient in parameters.iter().rev() {
                         for (value, log) in spectrum.iter_mut().zip(logs) {
                             *value = *value * log + coefficient;
                         }
@@ -139,7 +139,7 @@ impl Emission {
                     }
                 }
                 Self::Linear(terms) => {
-                    for (coefficient, term) in parameters.iter().zip(terms.rows()) {
+                    for (&coefficient, term) in parameters.iter().zip(terms.rows()) {
                         for (value, term) in
                             spectrum.iter_mut().zip(term.as_slice().expect("rows are contiguous"))
                         {

@@ -72,6 +72,7 @@ impl Ionosphere {
 }
 
 /// One zenith angle.
+#[derive(Clone, Copy)]
 struct Ray {
     sin: f64,
     cos: f64,
@@ -115,28 +116,26 @@ pub(super) struct Layers {
 impl Layers {
     /// Turns a sky temperature into an antenna temperature.
     pub fn pass_through(&self, tec: f64, electron_temperature: f64, spectrum: &mut [f64]) {
-        let mut antenna = vec![0.0; spectrum.len()];
+        let (mut antenna, stretch_beam) = (vec![0.0; spectrum.len()], self.stretch_beam);
+        let (sums, skies) = (&mut antenna[..], &*spectrum);
         vectorised(
             #[inline(always)]
-            || {
-                for ray in &self.rays {
+            move || {
+                for &ray in &self.rays {
                     let reflected_below =
                         square(ray.sin * EARTH_RADIUS / (EARTH_RADIUS + F_LAYER[0]));
-                    for (((antenna, sky), opacity), refraction) in
-                        antenna.iter_mut().zip(&*spectrum).zip(&self.opacity).zip(&self.refraction)
+                    for (((antenna, &sky), opacity), refraction) in
+                        sums.iter_mut().zip(skies).zip(&self.opacity).zip(&self.refraction)
                     {
                         let (passed, index_squared) =
                             (exp(-tec * ray.path * opacity), 1.0 - tec * refraction);
-                        let solid_angle = if self.stretch_beam {
+                        let solid_angle = if stretch_beam {
                             ray.stretched_solid_angle(index_squared.sqrt())
                         } else {
                             ray.sin
                         };
-                        let seen = if index_squared > reflected_below {
-                            solid_angle * passed * sky
-                        } else {
-                            0.0
-                        };
+                        let through = solid_angle * passed * sky;
+                        let seen = if index_squared > reflected_below { through } else { 0.0 };
                         *antenna +=
                             ray.beam * (seen + ray.sin * (1.0 - passed) * electron_temperature);
                     }

@@ -160,7 +160,7 @@ impl Gas {
         let spans = RATE_SPANS.as_slice();
         vectorised(
             #[inline(always)]
-            || {
+            move || {
                 for (group, (gas, out)) in self.0.iter().zip(spectrum.chunks_mut(GROUP)).enumerate()
                 {
                     let [mut temperature, mut photons, mut neutral, mut rate, mut brightness] =

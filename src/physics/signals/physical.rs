@@ -128,7 +128,7 @@ impl Signal for Physical {
         self.gas.brightness(
             spectrum,
             #[inline(always)]
-            |_, group, lane| {
+            move |_, group, lane| {
                 let [heating, lyman_alpha, ionised] = &self.curves[group];
                 Sources {
                     heating: f_star * fx_fxh * heating[lane],

@@ -27,7 +27,7 @@ impl Signal for Tanh {
         self.0.brightness(
             spectrum,
             #[inline(always)]
-            |gas, _, lane| {
+            move |gas, _, lane| {
                 let z = gas.redshift[lane];
                 Sources {
                     heating: t_ref / (1.0 + exp((z - t_z0) * t_rate)),
