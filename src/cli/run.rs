@@ -58,6 +58,8 @@ pub fn folder(out: Option<&Path>, experiment: &Experiment) -> PathBuf {
 pub fn execute(arguments: &Arguments, global: &Global) -> Outcome {
     let (experiment, out) = (arguments.spec.load_to_run()?, arguments.out.as_deref());
     let (study, folder) = (Study::compile(&experiment)?, folder(out, &experiment));
+    // The process ends after this, and freeing a large graph would slow a run with nothing to do.
+    let study = std::mem::ManuallyDrop::new(study);
     complete(&study, &experiment.path, &folder, out.is_some(), &Share::whole(), global)
 }
 

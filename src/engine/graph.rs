@@ -68,30 +68,32 @@ impl Stage {
         Hash::of_json(&(self.recipe, inputs))
     }
 
-    /// Sorts the leaves of a serialised task into settings and inputs.
-    fn absorb(&mut self, path: String, value: Value) {
-        let below =
-            |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    /// Sorts the leaves of a serialised task into settings and inputs. `path` ends in a dot, or is empty.
+    fn absorb(&mut self, path: &mut String, value: Value) {
+        let here = |path: &str| path.strip_suffix('.').unwrap_or_default().to_owned();
         match value {
             Value::Object(fields) if fields.contains_key(PORT_MARK) => {
-                self.inputs.insert(
-                    path,
-                    serde_json::from_value(Value::Object(fields))
-                        .expect("only ports have the mark"),
-                );
+                let port = serde_json::from_value(Value::Object(fields));
+                self.inputs.insert(here(path), port.expect("only ports have the mark"));
             }
             Value::Object(fields) if !fields.is_empty() => {
-                fields.into_iter().for_each(|(name, field)| self.absorb(below(&name), field));
+                fields.into_iter().for_each(|(name, field)| self.absorb_below(path, &name, field));
             }
             Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
-                items
-                    .into_iter()
-                    .enumerate()
-                    .for_each(|(index, item)| self.absorb(below(&index.to_string()), item));
+                for (index, item) in items.into_iter().enumerate() {
+                    self.absorb_below(path, &index.to_string(), item);
+                }
             }
             Value::Null => {}
-            leaf => drop(self.settings.insert(path, leaf)),
+            leaf => drop(self.settings.insert(here(path), leaf)),
         }
+    }
+
+    fn absorb_below(&mut self, path: &mut String, name: &str, value: Value) {
+        let length = path.len();
+        path.extend([name, "."]);
+        self.absorb(path, value);
+        path.truncate(length);
     }
 }
 
@@ -119,7 +121,7 @@ impl Graph {
             task: Box::new(task),
             recipe: Hash::of(&[]),
         };
-        stage.absorb(String::new(), fields);
+        stage.absorb(&mut String::new(), fields);
         stage.recipe = Hash::of_json(&(stage.profile.kind, stage.profile.version, &stage.settings));
         *self.by_structure.entry(Hash::of_json(&(stage.recipe, &stage.inputs))).or_insert_with(
             || {
