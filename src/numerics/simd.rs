@@ -16,6 +16,15 @@ static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var(CAP_VARIABLE)
     _ => Arch::new(),
 });
 
+/// Whether vectors hold 512 bits.
+pub fn has_wide_vectors() -> bool {
+    match *ARCH {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(_) => true,
+        _ => false,
+    }
+}
+
 /// Runs a kernel with the widest instructions allowed.
 #[inline(always)]
 pub fn dispatch<Op: WithSimd>(kernel: Op) -> Op::Output {

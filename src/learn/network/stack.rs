@@ -7,7 +7,8 @@ use super::soap::{Soap, multiply};
 use super::{Activation, Layer, Optimizer};
 use crate::numerics::lanewise::{Add, Lanewise, Multiply};
 use crate::numerics::matmul::{Left, Product, Selection, TILE, column_sums};
-use crate::numerics::panels::{Line, Panels, Place};
+use crate::numerics::panels::{Line, PANEL, Panels, Place};
+use crate::numerics::simd::has_wide_vectors;
 
 /// The rows of a gradient that are held at once, in the fastest cache.
 const SLAB: usize = 2 * TILE;
@@ -26,6 +27,8 @@ pub struct Stack {
     pub deltas: Vec<Panels>,
     /// The transposed weights of each product but the first, whose inputs need no gradient.
     transposes: Vec<Panels>,
+    /// A copy of the batch's inputs, where reading them in place would be slower.
+    gathered: Option<Panels>,
 }
 
 /// The bytes that training needs, without the data.
@@ -44,7 +47,7 @@ pub fn training_memory(
         [soap, times(8, inputs + 1, outputs), times(1, outputs, inputs), times(2, rows, outputs)]
     };
     // dfdx holds several copies of the outputs and of their gradients.
-    let ends = [times(8, rows, outputs)];
+    let ends = [times(1, batch, inputs), times(8, rows, outputs)];
     shapes(inputs, layers, outputs)
         .into_iter()
         .flat_map(product)
@@ -55,7 +58,10 @@ pub fn training_memory(
 impl Stack {
     pub fn new(network: Network, batch: usize, optimizer: Optimizer) -> Self {
         let shapes = || network.dense.iter().map(|dense| dense.shape);
+        // Narrow vectors pass over each input several times, and long rows evict each other from the cache.
+        let inputs = network.dense[0].shape.inputs;
         Self {
+            gathered: (!has_wide_vectors() && inputs > PANEL).then(|| Panels::zeros(batch, inputs)),
             moments: shapes().map(|shape| [Dense::zeros(shape), Dense::zeros(shape)]).collect(),
             soap: shapes()
                 .filter(|_| optimizer == Optimizer::Soap)
@@ -120,8 +126,20 @@ impl Stack {
         threaded: bool,
     ) {
         let (dense, [sums, squares]) = (&mut self.network.dense[index], &mut self.moments[index]);
-        let (left, deltas) = (input(examples, &self.values[..index]), &self.deltas[index]);
-        let Shape { inputs, outputs, .. } = dense.shape;
+        let (deltas, Shape { inputs, outputs, .. }) = (&self.deltas[index], dense.shape);
+        let left = match &mut self.gathered {
+            Some(gathered) if index == 0 => {
+                share(threaded, 8 * rows * inputs, gathered.pieces(rows), |(place, out)| {
+                    for (row, out) in (place.row..).zip(out) {
+                        let values = &examples.row(row)[place.panel * PANEL..];
+                        let count = values.len().min(PANEL);
+                        out.0[..count].copy_from_slice(&values[..count]);
+                    }
+                });
+                Left::Panels(gathered)
+            }
+            _ => input(examples, &self.values[..index]),
+        };
         for (place, state) in together([&mut dense.bias, &mut sums.bias, &mut squares.bias]) {
             let gradient = column_sums(&deltas.panel(place.panel)[..rows]);
             update.for_biases().apply(place.width, &[gradient], state);
