@@ -67,33 +67,43 @@ impl Stage {
     pub fn key(&self, inputs: &BTreeMap<String, Option<Hash>>) -> Hash {
         Hash::of_json(&(self.recipe, inputs))
     }
+}
 
-    /// Sorts the leaves of a serialised task into settings and inputs. `path` ends in a dot, or is empty.
-    fn absorb(&mut self, path: &mut String, value: Value) {
-        let here = |path: &str| path.strip_suffix('.').unwrap_or_default().to_owned();
+/// The leaves of a serialised task, by dotted path.
+#[derive(Default)]
+struct Leaves {
+    settings: Vec<(String, Value)>,
+    inputs: Vec<(String, Port)>,
+    /// The names above the value being read, each followed by a dot.
+    path: String,
+}
+
+impl Leaves {
+    fn absorb(&mut self, value: Value) {
+        let here = || self.path.strip_suffix('.').unwrap_or_default().to_owned();
         match value {
             Value::Object(fields) if fields.contains_key(PORT_MARK) => {
                 let port = serde_json::from_value(Value::Object(fields));
-                self.inputs.insert(here(path), port.expect("only ports have the mark"));
+                self.inputs.push((here(), port.expect("only ports have the mark")));
             }
             Value::Object(fields) if !fields.is_empty() => {
-                fields.into_iter().for_each(|(name, field)| self.absorb_below(path, &name, field));
+                fields.into_iter().for_each(|(name, field)| self.absorb_below(&name, field));
             }
             Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
                 for (index, item) in items.into_iter().enumerate() {
-                    self.absorb_below(path, &index.to_string(), item);
+                    self.absorb_below(&index.to_string(), item);
                 }
             }
             Value::Null => {}
-            leaf => drop(self.settings.insert(here(path), leaf)),
+            leaf => self.settings.push((here(), leaf)),
         }
     }
 
-    fn absorb_below(&mut self, path: &mut String, name: &str, value: Value) {
-        let length = path.len();
-        path.extend([name, "."]);
-        self.absorb(path, value);
-        path.truncate(length);
+    fn absorb_below(&mut self, name: &str, value: Value) {
+        let length = self.path.len();
+        self.path.extend([name, "."]);
+        self.absorb(value);
+        self.path.truncate(length);
     }
 }
 
@@ -112,17 +122,17 @@ pub struct Graph {
 impl Graph {
     /// Adds a stage, unless one with the same settings and inputs is there already.
     pub fn add(&mut self, label: &str, task: impl Task + Serialize + 'static) -> StageId {
-        let fields = serde_json::to_value(&task).expect("tasks are plain data");
-        let mut stage = Stage {
+        let (mut leaves, profile) = (Leaves::default(), task.profile());
+        leaves.absorb(serde_json::to_value(&task).expect("tasks are plain data"));
+        let settings = BTreeMap::from_iter(leaves.settings);
+        let stage = Stage {
             label: label.to_owned(),
-            profile: task.profile(),
-            settings: BTreeMap::new(),
-            inputs: BTreeMap::new(),
+            recipe: Hash::of_json(&(profile.kind, profile.version, &settings)),
+            profile,
+            settings,
+            inputs: BTreeMap::from_iter(leaves.inputs),
             task: Box::new(task),
-            recipe: Hash::of(&[]),
         };
-        stage.absorb(&mut String::new(), fields);
-        stage.recipe = Hash::of_json(&(stage.profile.kind, stage.profile.version, &stage.settings));
         *self.by_structure.entry(Hash::of_json(&(stage.recipe, &stage.inputs))).or_insert_with(
             || {
                 let mut parents: Vec<_> = stage.inputs.values().map(|port| port.stage).collect();
