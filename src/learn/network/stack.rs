@@ -129,13 +129,7 @@ impl Stack {
         let (deltas, Shape { inputs, outputs, .. }) = (&self.deltas[index], dense.shape);
         let left = match &mut self.gathered {
             Some(gathered) if index == 0 => {
-                share(threaded, 8 * rows * inputs, gathered.pieces(rows), |(place, out)| {
-                    for (row, out) in (place.row..).zip(out) {
-                        let values = &examples.row(row)[place.panel * PANEL..];
-                        let count = values.len().min(PANEL);
-                        out.0[..count].copy_from_slice(&values[..count]);
-                    }
-                });
+                (0..rows).for_each(|row| gathered.set_row(row, examples.row(row)));
                 Left::Panels(gathered)
             }
             _ => input(examples, &self.values[..index]),
