@@ -185,7 +185,7 @@ fn write(canvas: &Canvas, words: &str, place: Point, style: TextStyle) -> Drawn 
     }
 }
 
-/// A centred label, made smaller and then shorter until it is no longer than `room`.
+/// A centred label, made smaller and then shorter until it fits in `room`.
 fn caption(words: &str, room: f64) -> (String, TextStyle<'static>) {
     let size = (room / text::width(words)).floor().clamp(10.0, LABEL_SIZE);
     (text::fitted(words, room / size), font(size, HPos::Center))
